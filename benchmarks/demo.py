@@ -12,10 +12,10 @@ from pydantic import PositiveInt
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import Seed, parse
 from tiller.common.video import Window, save_video
-from tiller.envs.arrays import Array
-from tiller.envs.chart import BACKGROUND
+from tiller.envs.core.arrays import Array
+from tiller.envs.core.jit import announce_compiling
 from tiller.envs.evaluation import film, trial_for
-from tiller.envs.jit import announce_compiling
+from tiller.envs.render.chart import BACKGROUND
 from tiller.policies import load_driver
 
 FPS = 15
@@ -70,7 +70,7 @@ def show(args: Args) -> None:
         print(f"The demo is in {args.gif}, since {reason}")
         return
     for frame in tiled([film(it, args.episodes) for it in trials]):
-        window.show(frame, max(FPS, 1 / trials[0].driver.interface.period_s))
+        window.show(frame, max(FPS, 1 / trials[0].policy.interface.period_s))
         if not window.open:
             break
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat
 
-from tiller.benchmarks.columns import as_text, short_names, transposed
+from tiller.benchmarks.reporting.columns import as_text, short_names, transposed
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import Fraction, Seed, parse
 from tiller.envs.interface import Physics, Rate
@@ -65,8 +65,8 @@ def measure(args: Args) -> dict[str, Any]:
     """Figures pooled over the worlds, with each world's own under `worlds`."""
     # Here, so that --help and a mistaken flag do not wait for Numba.
     from tiller.common.video import check_video_path, save_video
+    from tiller.envs.core.jit import announce_compiling
     from tiller.envs.evaluation import film, judge_worlds, trial_for
-    from tiller.envs.jit import announce_compiling
 
     announce_compiling()
     if args.video:
@@ -74,8 +74,8 @@ def measure(args: Args) -> dict[str, Any]:
     vehicle = load_vehicle(args.vehicle) if args.vehicle else None
     if vehicle:
         vehicle.check_units()
-    driver = load_driver(args.policy, args.env, vehicle)
-    task = driver.interface.task
+    policy = load_driver(args.policy, args.env, vehicle)
+    task = policy.interface.task
     options = TASKS[task].options
     settings = {name: getattr(args, name) for name in TASK_FLAGS if getattr(args, name) not in (None, ())}
     if foreign := settings.keys() - {field.name for field in fields(options)}:
@@ -83,7 +83,7 @@ def measure(args: Args) -> dict[str, Any]:
             f"--{min(foreign).replace('_', '-')} does not apply to {task}, which {args.policy} drives"
         )
     worlds = args.world or (options.judged_on["world"],)
-    trials = {world: trial_for(driver, vehicle, args.seed, world=world, **settings) for world in worlds}
+    trials = {world: trial_for(policy, vehicle, args.seed, world=world, **settings) for world in worlds}
     if len(trials) > 1:
         for trial in trials.values():
             trial.simulator(1)  # a mistake in the last world should not wait for the others

@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydantic import Field
 
-from tiller.benchmarks.columns import as_text
+from tiller.benchmarks.reporting.columns import as_text
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
+from tiller.envs.render.views import resample, view_map
 from tiller.envs.vehicles import Camera, camera_of
-from tiller.envs.views import resample, view_map
 from tiller.policies.pilot import Pilot, load
 
 SUFFIXES = (".jpg", ".jpeg", ".png")

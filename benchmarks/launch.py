@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from tiller.benchmarks.jobs import expand_arm, group_flags
+from tiller.benchmarks.sweeping.jobs import expand_arm, group_flags
 from tiller.common.errors import reported
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from tyro.conf import Positional
 
-from tiller.benchmarks.runs import Arm, Run, find_runs, group_arms
+from tiller.benchmarks.reporting.runs import Arm, Run, find_runs, group_arms
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.envs.tasks import TASKS
@@ -17,7 +17,7 @@ from tiller.policies.pilot import CLASSICAL
 
 FIGURE_EPISODES = 100
 # Lane's comparison with PID needs only the tables and figures that every task has.
-OWN_FIGURES = {task: f"tiller.benchmarks.report_{task}" for task in ("navigate", "car2d", "line")}
+OWN_FIGURES = {task: f"tiller.benchmarks.reporting.{task}" for task in ("navigate", "car2d", "line")}
 
 
 @dataclass
@@ -81,10 +81,10 @@ def _notes(root: Path, unfinished: list[Path], runs: list[Run], arms: list[Arm])
 
 def _report_task(args: Args, task: str, arms: list[Arm], out: Path, notes: list[str]) -> Path:
     # Here, so that --help and a mistaken folder do not wait for Numba and matplotlib.
-    from tiller.benchmarks.comparison import compare
-    from tiller.benchmarks.page import Page
-    from tiller.benchmarks.study import Study, classical, learned
-    from tiller.envs.jit import announce_compiling
+    from tiller.benchmarks.reporting.comparison import compare
+    from tiller.benchmarks.reporting.page import Page
+    from tiller.benchmarks.reporting.study import Study, classical, learned
+    from tiller.envs.core.jit import announce_compiling
 
     announce_compiling()
     contenders = learned(arms)
@@ -103,7 +103,7 @@ def _report_task(args: Args, task: str, arms: list[Arm], out: Path, notes: list[
         reuse=not args.episodes,
     )
     for world in args.world:
-        study.trial(contenders[0].driver, world).simulator(1)  # a bad file should not wait for the rest
+        study.trial(contenders[0].policy, world).simulator(1)  # a bad file should not wait for the rest
     page = Page(out, f"{args.folder.resolve().name}: {task}")
     for note in notes:
         page.warn(note)

@@ -9,11 +9,11 @@ from typing import Literal, get_args
 
 from pydantic import PositiveFloat, PositiveInt
 
-from tiller.benchmarks.timing import Row
+from tiller.benchmarks.timing.stopwatch import Row
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 
-Part = Literal["simulators", "maps", "calls", "startup", "trainers", "transfer"]
+Spec = Literal["simulators", "maps", "calls", "startup", "trainers", "transfer"]
 TaskName = Literal["navigate", "car2d", "line", "lane"]
 
 
@@ -21,7 +21,7 @@ TaskName = Literal["navigate", "car2d", "line", "lane"]
 class Args:
     """Time Tiller beside ir-sim, EnvPool and Stable-Baselines3."""
 
-    parts: tuple[Part, ...] = get_args(Part)
+    parts: tuple[Spec, ...] = get_args(Spec)
     """What to time. transfer is no timing: it drives usv-lidar inside ir-sim."""
     tasks: tuple[TaskName, ...] = get_args(TaskName)
     """Whose simulators, calls and trainers."""
@@ -41,20 +41,20 @@ class Args:
 
 def run(args: Args) -> None:
     try:
-        from tiller.benchmarks import speed_calls, speed_simulators, speed_trainers
+        from tiller.benchmarks.timing import calls, simulators, trainers
     except ModuleNotFoundError as error:
         raise UserError(f"the peer {error.name} is missing; install Tiller's bench extra") from None
-    from tiller.envs.jit import announce_compiling
-    from tiller.envs.simulator import usable_cores
+    from tiller.envs.core.jit import announce_compiling
+    from tiller.envs.core.simulator import usable_cores
 
     announce_compiling()
     parts: dict[str, Callable[[], Iterator[Row]]] = {
-        "simulators": lambda: speed_simulators.simulators(args.tasks, args.seconds),
-        "maps": lambda: speed_simulators.maps(args.barn, args.seconds),
-        "calls": lambda: speed_calls.calls(args.tasks, args.seconds),
-        "startup": speed_calls.startup,
-        "trainers": lambda: speed_trainers.trainers(args.tasks, args.seeds, args.limit_seconds),
-        "transfer": lambda: speed_simulators.transfer(args.transfer_episodes),
+        "simulators": lambda: simulators.simulators(args.tasks, args.seconds),
+        "maps": lambda: simulators.maps(args.barn, args.seconds),
+        "calls": lambda: calls.calls(args.tasks, args.seconds),
+        "startup": calls.startup,
+        "trainers": lambda: trainers.trainers(args.tasks, args.seeds, args.limit_seconds),
+        "transfer": lambda: simulators.transfer(args.transfer_episodes),
     }
     if not args.json:
         print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}\n")

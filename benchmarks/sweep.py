@@ -16,9 +16,18 @@ from filelock import FileLock, Timeout
 from pydantic import PositiveFloat, PositiveInt
 from tyro.conf import Positional, arg
 
-from tiller.benchmarks.jobs import Flags, Job, Trainer, finished, group_flags, log_of, train, words_of
-from tiller.benchmarks.manifest import enrol, read_json
 from tiller.benchmarks.sweep_file import SHIPPED, find_sweep, read_sweep
+from tiller.benchmarks.sweeping.jobs import (
+    Flags,
+    Job,
+    Trainer,
+    finished,
+    group_flags,
+    log_of,
+    train,
+    words_of,
+)
+from tiller.benchmarks.sweeping.manifest import enrol, read_json
 from tiller.common.errors import INTERRUPTED_STATUS, UserError, reported
 from tiller.common.flags import Seed, parse
 
@@ -115,14 +124,14 @@ def _trainer(args: Args) -> AbstractContextManager[Trainer]:
     if not args.scheduler:
         return nullcontext(train)
     try:
-        from tiller.benchmarks.cluster import cluster_trainer
+        from tiller.benchmarks.sweeping.cluster import cluster_trainer
     except ImportError:
         raise UserError("--scheduler needs Dask: pip install distributed") from None
     return cluster_trainer(args.scheduler, 60 * args.shift_minutes)
 
 
 def _default_jobs(args: Args) -> int:
-    from tiller.envs.simulator import usable_cores  # here, since it loads Numba
+    from tiller.envs.core.simulator import usable_cores  # here, since it loads Numba
 
     return MAX_CLUSTER_JOBS if args.scheduler else usable_cores()
 

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tiller.benchmarks.jobs import Flags, Job, Program, expand_arm, group_flags, make_job, script
+from tiller.benchmarks.sweeping.jobs import Flags, Job, Program, expand_arm, group_flags, make_job, script
 from tiller.common.errors import UserError
 from tiller.common.yaml_file import read_yaml
 

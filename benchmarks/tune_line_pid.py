@@ -1,7 +1,7 @@
 """Search the line PID's gains for the shortest laps that finish, on training circuits.
 
 The cross-entropy method, with every candidate in one batch on the same starts. It starts from the
-present gains, and prints new ones for `policies/line_pid.py`.
+present gains, and prints new ones for `policies/classical/line_pid.py`.
 """
 
 import json
@@ -12,11 +12,11 @@ from pydantic import PositiveInt
 
 from tiller.common.errors import reported
 from tiller.common.flags import Seed, parse
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.line.options import LineOptions
 from tiller.envs.line.simulator import LineSimulator
 from tiller.envs.vehicles import load_vehicle
-from tiller.policies.line_pid import GAINS, LinePid
+from tiller.policies.classical.line_pid import GAINS, LinePid
 
 ELITE_SHARE = 0.2
 FIRST_SPREAD = 0.35  # of a gain's logarithm

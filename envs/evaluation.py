@@ -1,18 +1,17 @@
-"""The one evaluation loop. It runs exactly episodes 0 to N-1 of a seed, under any driver."""
+"""The one evaluation loop. It runs exactly episodes 0 to N-1 of a seed, under any policy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array, Mask
-from tiller.envs.episode import IDLE, MAX_CHANNELS
-from tiller.envs.interface import Driver, Options
-from tiller.envs.metrics import lateral_error
-from tiller.envs.simulator import Purpose, Simulator
+from tiller.envs.core.arrays import Array, Mask
+from tiller.envs.core.episode import IDLE, MAX_CHANNELS
+from tiller.envs.core.paths import lateral_error
+from tiller.envs.core.simulator import Purpose, Simulator
+from tiller.envs.interface import Options, Policy
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle
 
@@ -31,9 +30,9 @@ PATH = np.dtype(
 
 @dataclass(frozen=True)
 class Trial:
-    """A driver in one world."""
+    """A policy in one world."""
 
-    driver: Driver
+    policy: Policy
     options: Options
     vehicle: Vehicle | None = None  # in place of the one that the options name
     seed: int = 0
@@ -41,20 +40,16 @@ class Trial:
     threads: int | None = None
 
     def simulator(self, episodes: int, batch: int = MAX_BATCH) -> Simulator[Any]:
-        row_bytes = sum(part.nbytes for part in self.driver.interface.blank_observation(1).values())
+        row_bytes = sum(part.nbytes for part in self.policy.interface.blank_observation(1).values())
         batch = max(1, min(episodes, batch, MAX_BATCH_BYTES // row_bytes))
         simulator = TASKS[self.options.task].simulator(batch, self.options, self.vehicle)
         simulator.configure(threads=self.threads)
         simulator.purpose, simulator.episode_limit = self.purpose, episodes
-        shapes = {name: part.shape for name, part in self.driver.interface.observation.items()}
+        simulator.observe_for(self.policy.interface)
+        shapes = {name: part.shape for name, part in self.policy.interface.observation.items()}
         sensed = {name: part.shape for name, part in simulator.interface.observation.items()}
         if not shapes.items() <= sensed.items():
             raise UserError(f"the policy reads {shapes}, and this vehicle's sensors give {sensed}")
-        ours, theirs = self.driver.interface.vehicle, simulator.interface.vehicle
-        for name in self.options.vehicle_scales:
-            trained, given = (attrgetter(name)(it) for it in (ours, theirs))
-            if trained != given:
-                raise UserError(f"the policy is for a vehicle whose {name} is {trained:g}, not {given:g}")
         return simulator
 
 
@@ -65,15 +60,15 @@ class Results:
 
 
 def trial_for(
-    driver: Driver, vehicle: Vehicle | None = None, seed: int = 0, threads: int | None = None, **settings: Any
+    policy: Policy, vehicle: Vehicle | None = None, seed: int = 0, threads: int | None = None, **settings: Any
 ) -> Trial:
-    """The task's standard test at the driver's own rate, changed by any settings that are not None."""
-    interface = driver.interface
+    """The task's standard test at the policy's own rate, changed by any settings that are not None."""
+    interface = policy.interface
     task = TASKS[interface.task]
     chosen = {name: value for name, value in settings.items() if value is not None}
     standard = task.options.judged_on | interface.options | {"rate": 1 / interface.period_s}
     return Trial(
-        driver, task.make_options(**standard | chosen), vehicle or interface.vehicle, seed, threads=threads
+        policy, task.make_options(**standard | chosen), vehicle or interface.vehicle, seed, threads=threads
     )
 
 
@@ -85,9 +80,9 @@ def play(trial: Trial, simulator: Simulator[Any]) -> Iterator[Mask]:
     while (simulator.state["phase"] != IDLE).any():
         yield ended
         if fresh.any():
-            trial.driver.reset(fresh)
+            trial.policy.reset(fresh)
         fresh = ended
-        readings, _, terminated, truncated, _ = simulator.drive(trial.driver.act(readings))
+        readings, _, terminated, truncated, _ = simulator.drive(trial.policy.act(readings))
         ended = terminated | truncated
 
 

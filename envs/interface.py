@@ -12,16 +12,18 @@ from pydantic import Field, PositiveFloat
 
 from tiller.common.errors import UserError
 from tiller.common.flags import checked, field_hints
-from tiller.envs.arrays import Array, Mask, Observation
-from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Camera, Part, Vehicle, load_vehicle
+from tiller.envs.core.arrays import Array, Mask, Observation
+from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Camera, Spec, Vehicle, load_vehicle
 
 MAX_COMMANDS_IN_FLIGHT = 30  # sent and still delayed
+RESPONSE_KEYS = ("delay_s", "lag_s", "speed_gain", "turn_gain", "slip_s")
+USUAL_SPREAD = 0.15
 
 Physics = Literal["fast", "full"]
 Rate = Annotated[float, Field(ge=1 / MAX_PERIOD_S, le=1 / MIN_PERIOD_S)]
 
 
-class Input(Part):
+class Input(Spec):
     """One part of an observation. Images are uint8, with channels last; the rest is float32."""
 
     shape: tuple[int, ...]
@@ -34,7 +36,7 @@ class Input(Part):
         return spaces.Box(self.low, self.high, self.shape, np.dtype(self.dtype).type)
 
 
-class Channel(Part):
+class Channel(Spec):
     """One number of a command."""
 
     name: str
@@ -51,7 +53,7 @@ def velocity_channels(vehicle: Vehicle) -> tuple[Channel, Channel]:
     )
 
 
-class Interface(Part):
+class Interface(Spec):
     """A policy file stores this, and a simulator takes its spaces from it."""
 
     task: str
@@ -62,6 +64,15 @@ class Interface(Part):
     choices: tuple[tuple[float, ...], ...] | None = None  # a command for each discrete action
     period_s: PositiveFloat
     period_range_s: tuple[PositiveFloat, PositiveFloat]
+    ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)  # of the vehicle's keys, in training
+
+    def trained_ranges(self) -> dict[str, tuple[float, float]]:
+        """The figures that it bears. One that training did not vary may be a little off the vehicle's own."""
+        figures = {name: getattr(self.vehicle, name) for name in RESPONSE_KEYS}
+        near = {
+            name: (value * (1 - USUAL_SPREAD), value * (1 + USUAL_SPREAD)) for name, value in figures.items()
+        }
+        return near | self.ranges
 
     def observation_space(self) -> spaces.Dict:
         return spaces.Dict({name: part.space() for name, part in self.observation.items()})
@@ -126,6 +137,7 @@ class Options(ABC):
             choices=self.choices(vehicle),
             period_s=period_s,
             period_range_s=period_range_s,
+            ranges=self.ranges(vehicle),
         )
 
     @abstractmethod
@@ -136,6 +148,10 @@ class Options(ABC):
 
     def choices(self, vehicle: Vehicle) -> tuple[tuple[float, ...], ...] | None:
         return None
+
+    def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
+        """The keys of the vehicle that episodes draw afresh, and between what."""
+        return {}
 
     def period_range_s(self, vehicle: Vehicle) -> tuple[float, float]:
         """The periods that episodes draw from when no rate is set."""
@@ -158,11 +174,11 @@ class Observer(ABC):
         """A batch of one. Each task names its own readings, as keywords."""
 
     def command(self, action: Array) -> tuple[float, ...]:
-        """What the vehicle is told, given the driver's answer to the last observation."""
+        """What the vehicle is told, given the policy's answer to the last observation."""
         return tuple(float(value) for value in action)
 
 
-class Driver(Protocol):
+class Policy(Protocol):
     """Anything that drives a batch of vehicles, learned or classical."""
 
     interface: Interface

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from tiller.envs.arrays import Array, Observation
-from tiller.envs.simulator import Simulator
+from tiller.envs.core.arrays import Array, Observation
+from tiller.envs.core.simulator import Simulator
 
 
 class SB3VecEnv(VecEnv):  # type: ignore[misc]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 from tiller.common.errors import UserError
 
 if TYPE_CHECKING:
+    from tiller.envs.core.simulator import Simulator
+    from tiller.envs.core.single import SingleEnv
     from tiller.envs.interface import Observer, Options
-    from tiller.envs.simulator import Simulator
-    from tiller.envs.single import SingleEnv
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Task:
         return simulator
 
     def make_single(self, render_mode: str | None = None, **settings: Any) -> SingleEnv:
-        from tiller.envs.single import SingleEnv
+        from tiller.envs.core.single import SingleEnv
 
         return SingleEnv(self.make_batch(1, render_mode, **settings))
 

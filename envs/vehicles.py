@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 
 from tiller.common.errors import UserError, located
 from tiller.common.files import named_file
-from tiller.common.tables import lower_keys, read_toml
-from tiller.envs.arrays import Array
+from tiller.common.toml_file import lower_keys, read_toml
+from tiller.envs.core.arrays import Array
 
 PRESETS = Path(__file__).parent / "presets"
 VEHICLE_FORMAT = 1
@@ -27,14 +27,15 @@ MAX_REACH_RADII = 30.0  # of a wheel or a sensor, from the centre
 
 # Wide enough for any vehicle, and narrow enough to catch millimetres typed as metres.
 Size = Annotated[float, Field(ge=0.01, le=30)]
+Gain = Annotated[float, Field(ge=0.2, le=5)]
 Range = Annotated[float, Field(gt=0, le=500)]
 
 
-class Part(BaseModel):
+class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-Sensor = TypeVar("Sensor", bound=Part)
+Sensor = TypeVar("Sensor", bound=Spec)
 
 
 def _check_ranges(min_range_m: float, range_m: float) -> None:
@@ -42,7 +43,7 @@ def _check_ranges(min_range_m: float, range_m: float) -> None:
         raise ValueError(f"min_range_m, {min_range_m:g}, must be less than range_m, {range_m:g}")
 
 
-class Lidar(Part):
+class Lidar(Spec):
     fov_deg: Annotated[float, Field(ge=10, le=360)]
     range_m: Range
     min_range_m: NonNegativeFloat = 0.02
@@ -50,6 +51,10 @@ class Lidar(Part):
     rays_per_sector: Annotated[int, Field(ge=1, le=64)] = 1
     x_m: float = 0.0
     y_m: float = 0.0
+    height_m: NonNegativeFloat = 0.0  # of its beams above the floor; 0 sees whatever the vehicle would touch
+    yaw_deg: Annotated[float, Field(ge=-360, le=360)] = 0.0  # where its own angle of zero points
+    # Arcs in which it sees only the vehicle, each counter-clockwise from one bearing to another.
+    masked_deg: tuple[tuple[float, float], ...] = ()
     noise_m: NonNegativeFloat = 0.02
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.01
 
@@ -64,8 +69,22 @@ class Lidar(Part):
     def fov_rad(self) -> float:
         return math.radians(self.fov_deg)
 
+    @property
+    def yaw_rad(self) -> float:
+        return math.radians(self.yaw_deg)
 
-class Camera(Part):
+    @property
+    def centre_rad(self) -> float:
+        """The bearing of the middle of its field of view."""
+        return 0.0 if self.fov_deg == 360 else self.yaw_rad
+
+    def ray_angles(self, rays_per_sector: int | None = None) -> Array:
+        """The bearings of the simulated rays: evenly spread, from right to left."""
+        count = self.sectors * (rays_per_sector or self.rays_per_sector)
+        return ((np.arange(count) + 0.5) / count - 0.5) * self.fov_rad + self.centre_rad
+
+
+class Camera(Spec):
     """A pinhole with OpenCV's radial distortion. The field of view is horizontal; pitch is downward."""
 
     fov_deg: Annotated[float, Field(gt=0, lt=180)]
@@ -97,7 +116,7 @@ class Camera(Part):
         return self.width_px / 2 / math.tan(self.fov_rad / 2)
 
 
-class Rangers(Part):
+class Rangers(Spec):
     """Two infrared rangers. The left one is described; the right one is its mirror image."""
 
     x_m: float
@@ -116,7 +135,7 @@ class Rangers(Part):
         return math.radians(self.yaw_deg)
 
 
-class Axis(Part):
+class Axis(Spec):
     """Surge, sway or yaw of a hull. For yaw, read kg m2 for kg, N m for N and rad for m."""
 
     mass_kg: PositiveFloat  # added mass included
@@ -124,13 +143,13 @@ class Axis(Part):
     drag_ns2_per_m2: NonNegativeFloat
 
 
-class Thruster(Part):
+class Thruster(Spec):
     x_m: float
     y_m: float
     yaw_deg: float
 
 
-class Hull(Part):
+class Hull(Spec):
     """A boat's nominal dynamics, and the gains of the controller that tracks (v, w) on it."""
 
     mass_kg: PositiveFloat
@@ -146,7 +165,7 @@ class Hull(Part):
     adaptation_per_s2: NonNegativeFloat
 
 
-class Vehicle(Part):
+class Vehicle(Spec):
     format: int = VEHICLE_FORMAT
     name: str
     drive: Literal["differential", "steered", "thrusters"]
@@ -162,7 +181,12 @@ class Vehicle(Part):
     max_turn_accel_radps2: NonNegativeFloat = 0.0
     max_lateral_accel_mps2: NonNegativeFloat = 0.0
     lag_s: NonNegativeFloat = 0.0
+    turn_lag_s: NonNegativeFloat | None = None  # None is lag_s
     delay_s: NonNegativeFloat = 0.0
+    speed_gain: Gain = 1.0  # what it really does, over what it is told
+    turn_gain: Gain = 1.0
+    slip_s: Annotated[float, Field(ge=0, le=2)] = 0.0  # in a turn it slides outward at slip_s x v x w
+    axle_x_m: float | None = None  # of the point that it turns about
     wheelbase_m: NonNegativeFloat = 0.0
     wheel_track_m: NonNegativeFloat = 0.0
     steering_lock_deg: Annotated[float, Field(ge=0, lt=90)] = 0.0
@@ -181,6 +205,8 @@ class Vehicle(Part):
             raise ValueError("max_reverse_mps must not exceed max_speed_mps")
         if self.delay_s > (longest_s := min(MAX_DELAY_PERIODS * self.period_s, MAX_DELAY_S)):
             raise ValueError(f"delay_s is {self.delay_s:g}; at this period_s it can be {longest_s:g} at most")
+        if self.axle_x_m is not None and abs(self.axle_x_m) > self.length_m / 2:
+            raise ValueError("axle_x_m, measured from the footprint's centre, puts the axle off the vehicle")
         if self.lidar and math.hypot(self.lidar.x_m, self.lidar.y_m) > 2 * self.radius_m:
             raise ValueError(
                 "lidar: x_m and y_m, measured from the footprint's centre, put it off the vehicle"
@@ -224,6 +250,13 @@ class Vehicle(Part):
         return self.wheelbase_m / math.tan(self.steering_lock_rad) if self.steered else 0.0
 
     @property
+    def pivot_m(self) -> float:
+        """How far ahead of the centre it turns: by default the centre, or a steered car's rear axle."""
+        if self.axle_x_m is not None:
+            return self.axle_x_m
+        return -self.wheelbase_m / 2 if self.steered else 0.0
+
+    @property
     def radius_m(self) -> float:
         """Of the smallest circle that holds the footprint."""
         return self.length_m / 2 if self.round else math.hypot(self.length_m, self.width_m) / 2
@@ -253,11 +286,6 @@ def _needed(sensor: Sensor | None, section: str, vehicle: Vehicle) -> Sensor:
     if sensor is None:
         raise UserError(f"this task needs {section}, and the vehicle {vehicle.name} has none")
     return sensor
-
-
-def settled_share(lag_s: float, duration_s: float) -> float:
-    """How much of a change a first-order lag makes in this time."""
-    return 1.0 - math.exp(-duration_s / lag_s) if lag_s else 1.0
 
 
 def preset_files() -> dict[str, Path]:
@@ -294,7 +322,7 @@ def _spell_out_circle(table: dict[str, Any]) -> None:
         table["length_m"] = table["width_m"] = sizes[0]
 
 
-def _check_keys(table: dict[str, Any], kind: type[Part], where: str = "") -> None:
+def _check_keys(table: dict[str, Any], kind: type[Spec], where: str = "") -> None:
     """Say what an unknown key was meant to be, and refuse the true and false that would pass for 1 and 0."""
     for key, value in table.items():
         if key not in kind.model_fields:
@@ -304,14 +332,14 @@ def _check_keys(table: dict[str, Any], kind: type[Part], where: str = "") -> Non
             raise UserError(f"{where}{key}: unknown key{hint}")
         if isinstance(value, bool):
             raise UserError(f"{where}{key}: it cannot be {str(value).lower()}")
-        if isinstance(value, dict) and (part := _part_in(kind.model_fields[key].annotation)):
+        if isinstance(value, dict) and (part := _spec_in(kind.model_fields[key].annotation)):
             _check_keys(value, part, f"{where}{key}.")
 
 
-def _part_in(hint: Any) -> type[Part] | None:
+def _spec_in(hint: Any) -> type[Spec] | None:
     """The part that a field holds, if it holds just one."""
     options = () if typing.get_origin(hint) is tuple else (hint, *typing.get_args(hint))
-    return next((it for it in options if isinstance(it, type) and issubclass(it, Part)), None)
+    return next((it for it in options if isinstance(it, type) and issubclass(it, Spec)), None)
 
 
 def as_record(part: Any) -> Array:
@@ -320,21 +348,21 @@ def as_record(part: Any) -> Array:
     Kernels take the array and read `[0]`, which has the attributes of the original, so one
     function serves both. A missing part is all zeros, which keeps the compiled type the same.
     """
-    record = np.zeros(1, _dtype_of(typing.cast(type, type(part))))
+    record = np.zeros(1, record_dtype(typing.cast(type, type(part))))
     _fill(record, part)
     return record
 
 
 @cache  # Numba compares an equal dtype field by field on every call, and knows an identical one at once
-def _dtype_of(kind: type) -> np.dtype[np.void]:
+def record_dtype(kind: type) -> np.dtype[np.void]:
     hints = {name: hint for name, hint in typing.get_type_hints(kind).items() if not name.startswith("_")}
     for name, member in vars(kind).items():
         if isinstance(member, property):
             hints[name] = typing.get_type_hints(member.fget)["return"]
     fields: list[tuple[str, Any]] = []
     for name, hint in hints.items():
-        if part := _part_in(hint):
-            fields.append((name, _dtype_of(part)))
+        if part := _spec_in(hint):
+            fields.append((name, record_dtype(part)))
         elif hint in (bool, int, float):
             fields.append((name, hint))
     return np.dtype(fields, align=True)
@@ -343,7 +371,7 @@ def _dtype_of(kind: type) -> np.dtype[np.void]:
 def _fill(record: Array, part: Any) -> None:
     for name in record.dtype.names or ():
         value = getattr(part, name)
-        if isinstance(value, Part):
+        if isinstance(value, Spec):
             _fill(record[name], value)
         elif value is not None:
             record[name] = value

@@ -1,4 +1,4 @@
-# Builds one vehicle from $(OUT)/vehicle.c, which hardware/firmware_build.py writes. Use `make firmware` at the root.
+# Builds one vehicle from $(OUT)/vehicle.c, which hardware/install/firmware_build.py writes. Use `make firmware` at the root.
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wdouble-promotion -Wmissing-prototypes -Werror
 FLAGS := -std=c11 -O2 -g $(WARNINGS) -Icore -Iboard

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tiller.common.errors import UserError, reported
-from tiller.hardware.devices import Stop
+from tiller.hardware.drivers.devices import Stop
 
 SOCKET = "~/.local/state/tiller/console.sock"
 HEARTBEAT, HEARTBEAT_S, SILENCE_S = ".", 0.1, 1.0

@@ -12,17 +12,18 @@ import numpy as np
 
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
-from tiller.envs.arrays import Array, Mask, Observation
 from tiller.envs.car2d.options import AHEAD, STATE_SPEED
-from tiller.envs.interface import Driver
-from tiller.envs.vehicles import Rangers, settled_share
-from tiller.hardware import launch
-from tiller.hardware.devices import Stop
+from tiller.envs.core.arrays import Array, Mask, Observation
+from tiller.envs.interface import Policy
+from tiller.envs.physics.drive import settled_share
+from tiller.envs.vehicles import Rangers
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.stm32 import turn_radps
+from tiller.hardware.drivers.stm32_protocol import Speeds
 from tiller.hardware.guard import STOPPED, Guard
-from tiller.hardware.link import turn_radps
-from tiller.hardware.mission import Mission, OpenFeed
-from tiller.hardware.protocol import Speeds
-from tiller.hardware.robot import Robot
+from tiller.hardware.runtime import startup
+from tiller.hardware.runtime.mission import Mission, OpenFeed
+from tiller.hardware.runtime.robot import Robot
 
 RANGER_REFRESH_S = 0.04
 TOO_NEAR_SHARE = 1.2  # of a ranger's shortest range, under which near things look far
@@ -32,7 +33,7 @@ COASTING, BRAKING = 0.2, 1.5
 
 
 @dataclass(frozen=True)
-class Args(launch.Args):
+class Args(startup.Args):
     robot: str = "picar"
     """The robot file, or the name of an example."""
 
@@ -40,7 +41,7 @@ class Args(launch.Args):
 class Cruiser:
     """Holds the road's direction at a set speed, and hands over to the policy once an obstacle is seen."""
 
-    def __init__(self, policy: Driver, cruise_mps: float) -> None:
+    def __init__(self, policy: Policy, cruise_mps: float) -> None:
         self.interface, self._policy = policy.interface, policy
         self._cruise = cruise_mps / policy.interface.vehicle.max_speed_mps
         self._cruising = True
@@ -74,8 +75,8 @@ class Car(Mission):
         self._sensed_s, self._place, self._heading = 0.0, 0j, 0.0
 
     @staticmethod
-    def supervise(driver: Driver, robot: Robot) -> Driver:
-        return Cruiser(driver, robot.cruise_mps) if driver.interface.task == "car2d" else driver
+    def supervise(policy: Policy, robot: Robot) -> Policy:
+        return Cruiser(policy, robot.cruise_mps) if policy.interface.task == "car2d" else policy
 
     def sense(self, now_s: float) -> None:
         super().sense(now_s)
@@ -171,4 +172,4 @@ class Car(Mission):
 
 if __name__ == "__main__":
     with reported():
-        launch.main(Car, parse(Args))
+        startup.main(Car, parse(Args))

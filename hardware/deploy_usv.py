@@ -15,15 +15,15 @@ from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.envs.navigate.options import goal_radius_m
 from tiller.envs.vehicles import lidar_of
-from tiller.hardware import launch
-from tiller.hardware.devices import Stop
-from tiller.hardware.estimator import LOST_AFTER_FIXES, Estimator
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.dwm1001 import Dwm1001
+from tiller.hardware.drivers.hokuyo import Hokuyo, denoised
+from tiller.hardware.drivers.stm32_protocol import Speeds
+from tiller.hardware.estimation.estimator import LOST_AFTER_FIXES, Estimator
 from tiller.hardware.guard import Guard, scan_points
-from tiller.hardware.hokuyo import Hokuyo, denoised
-from tiller.hardware.mission import Mission, OpenFeed
-from tiller.hardware.protocol import Speeds
-from tiller.hardware.robot import Point, Robot
-from tiller.hardware.uwb import Dwm1001
+from tiller.hardware.runtime import startup
+from tiller.hardware.runtime.mission import Mission, OpenFeed
+from tiller.hardware.runtime.robot import Point, Robot
 
 SCAN_S = 0.1
 MAX_REPORT_GAP_S = 0.1
@@ -33,7 +33,7 @@ SEARCH_M = 4.0  # the heading must be known within the time that it takes to dri
 
 
 @dataclass(frozen=True)
-class Args(launch.Args):
+class Args(startup.Args):
     robot: str = "usv"
     """The robot file, or the name of an example."""
     goal: tuple[float, ...] = ()
@@ -163,4 +163,4 @@ class Boat(Mission):
 
 if __name__ == "__main__":
     with reported():
-        launch.main(Boat, parse(Args))
+        startup.main(Boat, parse(Args))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.interface import finite_numbers
 from tiller.envs.vehicles import Lidar, Vehicle, lidar_of
 

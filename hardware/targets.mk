@@ -4,10 +4,10 @@
 CHOICES = $${ROBOT:+--robot "$$ROBOT"} $${POLICY:+--policy "$$POLICY"}
 
 firmware: $(READY)
-	@$(BIN)/python hardware/firmware_build.py $${ROBOT:+--robot "$$ROBOT"} $(ARGS)
+	@$(BIN)/python hardware/install/firmware_build.py $${ROBOT:+--robot "$$ROBOT"} $(ARGS)
 
 flash: $(READY)
-	@$(BIN)/python hardware/firmware_build.py --flash $${ROBOT:+--robot "$$ROBOT"} $(ARGS)
+	@$(BIN)/python hardware/install/firmware_build.py --flash $${ROBOT:+--robot "$$ROBOT"} $(ARGS)
 
 hil: $(READY)
 	@$(BIN)/python hardware/rig/hil.py $(CHOICES) $(ARGS)
@@ -25,5 +25,5 @@ deploy-pi:
 	@exit 2
 else
 deploy-pi: $(READY)
-	@$(BIN)/python hardware/deploy_pi.py --pi "$$PI" $(CHOICES)
+	@$(BIN)/python hardware/install/deploy_pi.py --pi "$$PI" $(CHOICES)
 endif

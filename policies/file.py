@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from tiller.common.errors import UserError, describe
-from tiller.envs.arrays import Array, Mask, Observation
+from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.interface import Interface
 from tiller.envs.tasks import TASKS
-from tiller.policies.memory import restarted
+from tiller.policies.classical.memory import restarted
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
 import onnxruntime
@@ -26,7 +26,7 @@ FATAL_ONLY = 4
 
 
 class PolicyFile:
-    """A policy file as a batched driver."""
+    """A policy file as a batched policy."""
 
     def __init__(self, path: Path) -> None:
         settings = onnxruntime.SessionOptions()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.interface import Driver
+from tiller.envs.interface import Policy
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Camera, Vehicle
 from tiller.policies.file import PolicyFile
@@ -19,25 +19,25 @@ PERIOD_TOLERANCE = 1e-3
 
 # Each is called with a task's name and a vehicle, or None for the task's own.
 CLASSICAL = {
-    "random": dict.fromkeys(TASKS, "tiller.policies.random_driver:RandomDriver"),
-    "apf": {"navigate": "tiller.policies.potential_field:PotentialField"},
-    "dwa": {"navigate": "tiller.policies.dynamic_window:DynamicWindow"},
-    "pid": {"line": "tiller.policies.line_pid:LinePid", "lane": "tiller.policies.lane_pid:LanePid"},
+    "random": dict.fromkeys(TASKS, "random_policy:RandomPolicy"),
+    "apf": {"navigate": "potential_field:PotentialField"},
+    "dwa": {"navigate": "dynamic_window:DynamicWindow"},
+    "pid": {"line": "line_pid:LinePid", "lane": "lane_pid:LanePid"},
 }
 
 
 class Pilot:
     """A policy in someone's own control loop. Call `act` once every `period` seconds."""
 
-    def __init__(self, driver: Driver, period: float | None = None, camera: Camera | None = None) -> None:
-        self.interface = driver.interface
+    def __init__(self, policy: Policy, period: float | None = None, camera: Camera | None = None) -> None:
+        self.interface = policy.interface
         self.period = self.interface.period_s if period is None else period
         shortest, longest = self.interface.period_range_s
         if not shortest * (1 - PERIOD_TOLERANCE) <= self.period <= longest * (1 + PERIOD_TOLERANCE):
             raise UserError(
                 f"period {period} s is outside this policy's range, {shortest:.4g} to {longest:.4g} s"
             )
-        self._driver = driver
+        self._policy = policy
         self._observer = TASKS[self.interface.task].observer(self.interface, self.period, camera)
         self._signature = inspect.signature(self._observer.observe)
         self._low, self._high = self.interface.limits()
@@ -46,7 +46,7 @@ class Pilot:
     def reset(self) -> None:
         """Forget the last drive."""
         self._observer.reset()
-        self._driver.reset(np.ones(1, np.bool_))
+        self._policy.reset(np.ones(1, np.bool_))
 
     def act(self, **readings: Any) -> tuple[float, ...]:
         """The command for these raw readings."""
@@ -55,7 +55,7 @@ class Pilot:
         except TypeError as error:
             takes = ", ".join(self._signature.parameters)
             raise UserError(f"a {self.interface.task} policy takes {takes}: {error}") from None
-        action = self._driver.act(self._observer.observe(**readings))[0]
+        action = self._policy.act(self._observer.observe(**readings))[0]
         if not np.isfinite(action).all():
             raise UserError("the policy's answer is not a number; its file is damaged")
         return self._observer.command(np.minimum(np.maximum(action, self._low), self._high))
@@ -74,8 +74,8 @@ def load(
 
 def load_driver(
     policy: str | os.PathLike[str], env: str | None = None, vehicle: Vehicle | None = None
-) -> Driver:
-    """The batched driver behind `load`. Only a classical controller adapts to `vehicle`."""
+) -> Policy:
+    """The batched policy behind `load`. Only a classical controller adapts to `vehicle`."""
     if env is not None and env not in TASKS:
         raise UserError(f"no env {env!r}; there are {', '.join(TASKS)}")
     if isinstance(policy, str) and policy in CLASSICAL:
@@ -89,20 +89,20 @@ def load_driver(
     if not path.exists():
         names = ", ".join([*sorted(shipped), *CLASSICAL])
         raise UserError(f"no policy {os.fspath(policy)!r}: it is no file or folder, nor one of {names}")
-    driver = PolicyFile(path)
-    if env not in (None, driver.interface.task):
-        raise UserError(f"{policy} is a policy for {driver.interface.task}, not for {env}")
-    return driver
+    file = PolicyFile(path)
+    if env not in (None, file.interface.task):
+        raise UserError(f"{policy} is a policy for {file.interface.task}, not for {env}")
+    return file
 
 
 def shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in SHIPPED.glob("*.onnx")}
 
 
-def _classical(name: str, env: str | None, vehicle: Vehicle | None) -> Driver:
+def _classical(name: str, env: str | None, vehicle: Vehicle | None) -> Policy:
     tasks = CLASSICAL[name]
     task = env or "navigate"
     if task not in tasks:
         raise UserError(f"{name} drives {' or '.join(tasks)}; name one as the env")
-    driver: Driver = resolve_name(tasks[task])(task, vehicle)
-    return driver
+    controller: Policy = resolve_name(f"tiller.policies.classical.{tasks[task]}")(task, vehicle)
+    return controller

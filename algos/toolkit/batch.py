@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
+from tiller.envs.core.simulator import Simulator
 from tiller.envs.evaluation import summarize
-from tiller.envs.simulator import Simulator
 
 Tensors = dict[str, Tensor]
 

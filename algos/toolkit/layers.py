@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.batch import Tensors
-from tiller.envs.arrays import Observation
+from tiller.envs.core.arrays import Observation
 from tiller.envs.interface import Interface
 
 

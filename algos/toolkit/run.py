@@ -13,18 +13,24 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from tiller.algos.toolkit import closing
 from tiller.algos.toolkit.args import RunArgs, read_config
 from tiller.algos.toolkit.batch import Batch
-from tiller.algos.toolkit.checkpoint import Saved, load_checkpoint, restore, save_checkpoint, take_weights
 from tiller.algos.toolkit.curriculum import Curriculum
-from tiller.algos.toolkit.display import Display
-from tiller.algos.toolkit.export import TorchDriver
-from tiller.algos.toolkit.machine import keep_freed_memory, usable_device
-from tiller.algos.toolkit.record import Record
-from tiller.algos.toolkit.validation import Validator
+from tiller.algos.toolkit.runtime import shipping
+from tiller.algos.toolkit.runtime.checkpoint import (
+    Saved,
+    load_checkpoint,
+    restore,
+    save_checkpoint,
+    take_weights,
+)
+from tiller.algos.toolkit.runtime.display import Display
+from tiller.algos.toolkit.runtime.export import TorchPolicy
+from tiller.algos.toolkit.runtime.machine import keep_freed_memory, usable_device
+from tiller.algos.toolkit.runtime.run_folder import RunFolder
+from tiller.algos.toolkit.runtime.validation import Validator
 from tiller.common.errors import INTERRUPTED_STATUS, UserError
-from tiller.envs.jit import SOURCES_DIGEST, announce_compiling
+from tiller.envs.core.jit import SOURCES_DIGEST, announce_compiling
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle
 
@@ -50,7 +56,7 @@ class Run:
         self._display = Display(args, simulator)
         self.envs = Batch(simulator, self.device, self._display.show_vehicle)
         self._validator = Validator(args, self.interface)
-        self._record: Record | None = None
+        self._record: RunFolder | None = None
         self._counts: dict[str, Any] = {
             "steps": 0,
             "rows": 0,
@@ -129,14 +135,14 @@ class Run:
         self._agent, self._memory = agent, memory
         self._curriculum = curriculum or Curriculum("none", self.envs.simulator.lessons)
         self._parts: dict[str, Saved] = {"agent": agent, "curriculum": self._curriculum, **parts}
-        for trial in closing.closing_trials(args, TorchDriver(agent, self.interface)).values():
+        for trial in shipping.closing_trials(args, TorchPolicy(agent, self.interface)).values():
             trial.simulator(1)  # a mistake in these flags should not wait for the end
         self.envs.simulator.lesson = self._curriculum.lesson
         self.envs.restart(args.seed)
         resuming = args.resume and (args.resume / "checkpoint.pt").exists()
         if args.init_from and not resuming:
             take_weights(args.init_from, self._parts)
-        self._record = Record(args, self._algorithm, self.interface)
+        self._record = RunFolder(args, self._algorithm, self.interface)
         if resuming:
             self._load()
         self._record.start(self._counts["rows"])
@@ -188,7 +194,7 @@ class Run:
         print("Exporting and evaluating the policy", file=sys.stderr)
         if self._validator.best:
             self._agent.load_state_dict(self._validator.best["weights"])
-        result = closing.ship(self._agent, self.interface, self.args, self.folder, int8)
+        result = shipping.ship(self._agent, self.interface, self.args, self.folder, int8)
         result |= {"steps": self._counts["steps"], "training_seconds": self._counts["seconds"]}
         assert self._record
         self._record.conclude(result)

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
 from tiller.envs.car2d.options import (
     AHEAD,
     BESIDE,
@@ -29,7 +28,8 @@ from tiller.envs.car2d.options import (
     STRIPS,
     THROTTLE,
 )
-from tiller.envs.vehicles import settled_share
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.physics.drive import settled_share
 
 SLOTS = STRIPS + 1  # slots are fixed to the ground, so each of the car's strips lies across two
 NOTHING = 1e9

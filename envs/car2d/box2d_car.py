@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array, Record
-from tiller.envs.vehicles import Vehicle, settled_share
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.physics.drive import settled_share
+from tiller.envs.vehicles import Vehicle
 
 NOMINAL_MASS_KG = 1.2  # forces are in proportion, so only an episode's share of it matters
 WHEEL_MASS_SHARE = 0.03

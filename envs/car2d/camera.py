@@ -6,13 +6,13 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from tiller.envs import ground
-from tiller.envs.arrays import Array, Record
 from tiller.envs.car2d.state import HALF_ROAD_M
-from tiller.envs.geometry import MISS, norm, rotate
-from tiller.envs.jit import kernel
-from tiller.envs.rng import integer
-from tiller.envs.shapes import cast_at_shapes, point_to_shape
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import integer
+from tiller.envs.physics.geometry import MISS, norm, rotate
+from tiller.envs.physics.shapes import cast_at_shapes, point_to_shape
+from tiller.envs.render import projection
 from tiller.envs.vehicles import Camera
 
 BEARINGS = 1024
@@ -43,9 +43,9 @@ PATTERNS = _patterns()
 
 
 @lru_cache(maxsize=4)
-def lens_of(camera: Camera, size: ground.Size) -> Lens:
-    pixels = ground.pixel_grid(size).reshape(-1, 2)
-    rays = np.nan_to_num(ground.pixel_to_ray(camera, pixels, size), nan=1.0)
+def lens_of(camera: Camera, size: projection.Size) -> Lens:
+    pixels = projection.pixel_grid(size).reshape(-1, 2)
+    rays = np.nan_to_num(projection.pixel_to_ray(camera, pixels, size), nan=1.0)
     bearings, level = np.arctan2(rays[:, 1], rays[:, 0]), np.hypot(rays[:, 0], rays[:, 1]).clip(1e-6)
     fan, step = np.linspace(bearings.min(), bearings.max() + 1e-6, BEARINGS, retstep=True)
     off_centre = 2 * (((pixels + 0.5) / size - 0.5) ** 2).sum(axis=1)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
 from tiller.envs.car2d.options import AHEAD, BESIDE, OFF_ROAD, SIGHT_M
 from tiller.envs.car2d.state import HALF_ROAD_M
-from tiller.envs.chart import BACKGROUND, BEAM, GOAL, WAKE, WALL, Chart
-from tiller.envs.panel import INSET_PX, bars, with_panel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.render.chart import BACKGROUND, BEAM, GOAL, WAKE, WALL, Chart
+from tiller.envs.render.panel import INSET_PX, bars, with_panel
 from tiller.envs.vehicles import Vehicle, camera_of
 
 FRAME_PX = (INSET_PX, 165)

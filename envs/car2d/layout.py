@@ -2,15 +2,15 @@
 
 import math
 
-from tiller.envs.arrays import Array, Record
 from tiller.envs.car2d.belief import forget_obstacles
 from tiller.envs.car2d.options import CAR_SPEED_MPS, WORLDS
 from tiller.envs.car2d.state import HALF_ROAD_M, MAX_PIECES, MAX_ROWS
-from tiller.envs.episode import FRESH
-from tiller.envs.geometry import rotate
-from tiller.envs.jit import kernel
-from tiller.envs.rng import integer, uniform
-from tiller.envs.shapes import CUBE, CYLINDER
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import FRESH
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import integer, uniform
+from tiller.envs.physics.geometry import rotate
+from tiller.envs.physics.shapes import CUBE, CYLINDER
 
 MIXED, SINGLE, MULTIPLE, IRREGULAR, OPEN, GAP, WIDE, SMALL = range(len(WORLDS) + 2)
 # Each lesson of the mixed world draws evenly from its row.

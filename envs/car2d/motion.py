@@ -6,18 +6,18 @@ physics are then judged by the same code.
 
 import math
 
-from tiller.envs.arrays import Array, Record
 from tiller.envs.car2d import state as terms
 from tiller.envs.car2d.belief import reckon, steer_towards
 from tiller.envs.car2d.options import BRAKE, HOME_M, SIGHT_M, STEERING, THROTTLE
 from tiller.envs.car2d.state import HALF_ROAD_M, LESSON_TERMS
-from tiller.envs.episode import RUNNING, SENT_COMMANDS, Outcome, delayed_command, terminate, truncate
-from tiller.envs.geometry import norm, rotate
-from tiller.envs.jit import kernel
-from tiller.envs.kinematics import substeps
-from tiller.envs.rng import normal
-from tiller.envs.shapes import gap_to_shapes
-from tiller.envs.vehicles import settled_share
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import RUNNING, SENT_COMMANDS, Outcome, delayed_command, terminate, truncate
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import normal
+from tiller.envs.physics.drive import settled_share
+from tiller.envs.physics.geometry import norm, rotate
+from tiller.envs.physics.kinematics import substeps
+from tiller.envs.physics.shapes import gap_to_shapes
 
 SUBSTEP_S = 0.01
 MOST_SUBSTEP_SCALE = 2.0  # for a slow vehicle

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array, Observation
 from tiller.envs.car2d.belief import perceive, plain_belief, reckon, steer_towards, write_state
 from tiller.envs.car2d.options import scale_of
 from tiller.envs.car2d.vision import NO_SIGHTING, RAYS, FloorScanner
+from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.interface import Interface, Observer, finite_numbers, rgb_image
 from tiller.envs.vehicles import Camera, camera_of
 

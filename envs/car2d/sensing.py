@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
 from tiller.envs.car2d.belief import Sighting, perceive, write_state
 from tiller.envs.car2d.options import SIGHT_M
 from tiller.envs.car2d.state import HALF_ROAD_M
 from tiller.envs.car2d.vision import EDGE_SIGHT_M, MIN_EDGE_RAYS
-from tiller.envs.episode import IDLE
-from tiller.envs.geometry import MISS, rotate
-from tiller.envs.jit import kernel
-from tiller.envs.rng import normal, uniform
-from tiller.envs.shapes import cast_at_shapes
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import IDLE
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import normal, uniform
+from tiller.envs.physics.geometry import MISS, rotate
+from tiller.envs.physics.shapes import cast_at_shapes
 
 BEYOND_SIGHT_M = 0.6  # a shape whose centre is further out than this shows no part
 INFRARED_NOISE = 0.02  # as a share of the range

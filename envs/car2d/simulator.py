@@ -5,15 +5,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiller.envs.arrays import Array, Observation
 from tiller.envs.car2d import camera, drawing, layout, motion, sensing
 from tiller.envs.car2d.box2d_car import SNAPSHOT, Box2DCar, import_box2d
 from tiller.envs.car2d.options import WORLDS, Car2DOptions, scale_of
 from tiller.envs.car2d.state import LESSON_TERMS, MAX_PIECES, MAX_ROWS, REWARD_TERMS, STATE, Rules
 from tiller.envs.car2d.vision import RAYS, FloorScanner
-from tiller.envs.episode import FRESH, IDLE, RUNNING
-from tiller.envs.shapes import SHAPE
-from tiller.envs.simulator import MAX_ENVS, Simulator, Step
+from tiller.envs.core.arrays import Array, Observation
+from tiller.envs.core.episode import FRESH, IDLE, RUNNING
+from tiller.envs.core.simulator import MAX_ENVS, Simulator, Step
+from tiller.envs.physics.shapes import SHAPE
 from tiller.envs.vehicles import Vehicle, as_record, camera_of
 
 PERCEIVED_PX = (256, 192)  # the frame that `--perception camera` renders

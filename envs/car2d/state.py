@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiller.envs.car2d.belief import BELIEF, PLAIN_FUNCTIONS
-from tiller.envs.episode import state_dtype
-from tiller.envs.jit import share
+from tiller.envs.core.episode import state_dtype
+from tiller.envs.core.jit import share
 
 share(*PLAIN_FUNCTIONS)
 

@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs import ground
-from tiller.envs.arrays import Array
 from tiller.envs.car2d.belief import Sighting
 from tiller.envs.car2d.options import SIGHT_M
+from tiller.envs.core.arrays import Array
+from tiller.envs.render import projection
+from tiller.envs.render.views import halve
 from tiller.envs.vehicles import Camera
-from tiller.envs.views import halve
 
 RAYS = 80
 WIDEST_BEARING_DEG = 60
@@ -54,7 +54,9 @@ def fan_of(camera: Camera, length_scale: float) -> Array:
     fan = np.array([np.cos(bearings), np.sin(bearings)])
     reach_m = np.array([0.25, 1.0]) * SIGHT_M * length_scale
     seen = [
-        ground.in_image(ground.ground_to_pixel(camera, _floor_points(camera, side, reach_m)), camera.size)
+        projection.in_image(
+            projection.ground_to_pixel(camera, _floor_points(camera, side, reach_m)), camera.size
+        )
         for side in (fan, fan * [[1], [-1]])
     ]
     count = int(np.logical_and.accumulate(np.all(seen, axis=(0, 1))).sum())
@@ -81,8 +83,8 @@ class FloorScanner:
         ranges = NEAREST_M * length_scale * RANGE_STEP ** np.arange(samples)
         self._begins_m = ranges / math.sqrt(RANGE_STEP)  # of a mark that first shows at each sample
         self._points = _floor_points(camera, self.fan, ranges)
-        pixels = ground.ground_to_pixel(camera, self._points)
-        self._visible = ground.in_image(pixels, camera.size)
+        pixels = projection.ground_to_pixel(camera, self._points)
+        self._visible = projection.in_image(pixels, camera.size)
         u, v = np.nan_to_num(2 * pixels / camera.size - 1).clip(-1, 1).astype(np.float32).transpose(2, 0, 1)
         self._lighting = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=-1).reshape(-1, 6)
         sparse = np.zeros_like(self._visible)
@@ -117,7 +119,7 @@ class FloorScanner:
         while grey.shape[1] > MAX_WIDTH_PX:
             grey = halve(grey)
         if (size := (grey.shape[1], grey.shape[0])) != self._size:
-            pixels = np.nan_to_num(ground.ground_to_pixel(self._camera, self._points, size))
+            pixels = np.nan_to_num(projection.ground_to_pixel(self._camera, self._points, size))
             self._size, self._maps = size, pixels.transpose(2, 0, 1).astype(np.float32, order="C")
         columns, rows = self._maps
         return cv2.remap(grey, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

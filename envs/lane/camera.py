@@ -5,11 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from tiller.envs import ground
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import FRESH, IDLE
-from tiller.envs.geometry import rotate
-from tiller.envs.jit import kernel, share
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import FRESH, IDLE
+from tiller.envs.core.jit import kernel, share
 from tiller.envs.lane import optics
 from tiller.envs.lane.ground_paint import paint_ground, paint_walls
 from tiller.envs.lane.object_paint import paint_part
@@ -26,6 +24,8 @@ from tiller.envs.lane.optics import (
 from tiller.envs.lane.options import FRAME_PX
 from tiller.envs.lane.state import GREY
 from tiller.envs.lane.strip import HALF, ONE, STRIP, STRIP_PX, TINY, ZERO, Vector, View, ray_of, single
+from tiller.envs.physics.geometry import rotate
+from tiller.envs.render import projection
 
 FRAME_SIZE = (FRAME_PX, FRAME_PX)
 BRIGHTEST = single(255)
@@ -37,7 +37,7 @@ Kit = tuple[Array, Array, Array, Array, Array, Array]
 share(tone)
 
 
-def kit_for(size: ground.Size) -> Kit:
+def kit_for(size: projection.Size) -> Kit:
     """Each thread needs its own."""
     count = size[0] * size[1]
     depths, shades = optics.aligned((2, optics.padded(count)), np.float32)

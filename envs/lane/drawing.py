@@ -1,13 +1,13 @@
-"""A Lane environment for people: the camera, the town from above and what the driver reads."""
+"""A Lane environment for people: the camera, the town from above and what the policy reads."""
 
 import cv2
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.chart import Chart
+from tiller.envs.core.arrays import Array, Record
 from tiller.envs.lane.options import FRAME_PX, STACKED_FRAMES
 from tiller.envs.lane.road import EXITS, TURNS, has_lane, place
-from tiller.envs.panel import with_panel
+from tiller.envs.render.chart import Chart
+from tiller.envs.render.panel import with_panel
 from tiller.envs.vehicles import Vehicle
 
 VIEW_SIZE = (640, 480)

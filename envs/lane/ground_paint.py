@@ -5,9 +5,8 @@ Lengths are in tiles.
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.geometry import rotate
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.jit import kernel
 from tiller.envs.lane.optics import COLLAGE_BITS, COLLAGE_PX
 from tiller.envs.lane.options import TAPE_WIDTH
 from tiller.envs.lane.road import ASPHALT, CROSSING, EXITS, GRASS
@@ -24,6 +23,7 @@ from tiller.envs.lane.strip import (
     fraction,
     single,
 )
+from tiller.envs.physics.geometry import rotate
 
 RED_FROM = single(0.5 - TAPE_WIDTH)
 ARC_PER_SKEW = single(np.pi / 8)  # makes sine minus cosine span a quarter of the centre line's circle

@@ -2,13 +2,12 @@
 
 import math
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import FRESH
-from tiller.envs.geometry import rotate
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import FRESH
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import integer, normal, uniform
 from tiller.envs.lane.looks import choose_look, next_frame, paint, vary
 from tiller.envs.lane.motion import off_road, touches, track_lane
-from tiller.envs.lane.options import axle_m
 from tiller.envs.lane.road import (
     ASPHALT,
     CROSSING,
@@ -23,7 +22,7 @@ from tiller.envs.lane.road import (
     opens,
     place,
 )
-from tiller.envs.rng import integer, normal, uniform
+from tiller.envs.physics.geometry import rotate
 
 # The road tiles in Duckietown's small loops, in loop_empty and TTIC_loop, and in zigzag_dists.
 # No generated town has exactly as many, so none is one of those maps.
@@ -45,6 +44,7 @@ def begin(
     parts: Array,
     fixed: Array,
     vehicles: Array,
+    drives: Array,
     towns: Array,
     randomized: bool,
     scratch: Array,
@@ -61,14 +61,11 @@ def begin(
         for k in range(len(fixed)):
             parts[i, k] = fixed[k]
         env.part_count = len(fixed)
+        _vary_drive(env, drives[0], randomized)
         if not _start(env, tiles, roads, parts[i], vehicle, town):
             return False
         if randomized:
             _scatter(env, tiles, roads, parts[i], town.tile_m)
-        env.trim = TRIM_SD * normal(env.physics) if randomized else 0.0
-        env.gain = vary(env.physics, randomized, 1.0, 0.93, 1.07)
-        env.delay_s = vehicle.delay_s * vary(env.physics, randomized, 1.0, 0.8, 1.2)
-        env.lag_s = vehicle.lag_s * vary(env.physics, randomized, 1.0, 0.85, 1.15)
         choose_look(env, vehicle.camera, town.tile_m, randomized)
         next_frame(env)
     return True
@@ -181,8 +178,8 @@ def _start(env: Record, tiles: Array, roads: Array, parts: Array, vehicle: Recor
         env.heading = direction + uniform(dice, -START_HEADING_RAD, START_HEADING_RAD)
         if town.posed:
             x, y, env.heading = town.start_x, town.start_y, town.start_heading
-        cos, sin = math.cos(env.heading), math.sin(env.heading)
-        env.x, env.y = x - axle_m(vehicle) * cos, y - axle_m(vehicle) * sin
+        cos, sin = env.cos, env.sin = math.cos(env.heading), math.sin(env.heading)
+        env.x, env.y = x - env.drive.pivot_m * cos, y - env.drive.pivot_m * sin
         env.column, env.row, env.door, env.backed_in = column, row, (facing + 2) % 4, False
         if (
             (math.floor(x / town.tile_m), math.floor(y / town.tile_m)) == (column, row)
@@ -226,3 +223,15 @@ def _scatter(env: Record, tiles: Array, roads: Array, parts: Array, tile_m: floa
             paint(part.colour, dice, (1.0, 0.87, 0.2), uniform(dice, 170.0, 240.0), 0.06)  # a duckie's yellow
         else:
             paint(part.colour, dice, (1.0, 1.0, 1.0), uniform(dice, 20.0, 235.0), uniform(dice, 0.0, 0.3))
+
+
+@kernel
+def _vary_drive(env: Record, nominal: Record, randomized: bool) -> None:
+    env.drive = nominal
+    drive = env.drive
+    drive.trim = TRIM_SD * normal(env.physics) if randomized else 0.0
+    gain = vary(env.physics, randomized, 1.0, 0.93, 1.07)
+    drive.speed_gain, drive.turn_gain = gain * drive.speed_gain, gain * drive.turn_gain
+    drive.delay_s *= vary(env.physics, randomized, 1.0, 0.8, 1.2)
+    slowness = vary(env.physics, randomized, 1.0, 0.85, 1.15)
+    drive.lag_s, drive.turn_lag_s = slowness * drive.lag_s, slowness * drive.turn_lag_s

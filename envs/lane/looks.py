@@ -2,14 +2,14 @@
 
 import math
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import FRESH
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import FRESH
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import integer, normal, uniform
 from tiller.envs.lane.objects import GREY_WEIGHTS
 from tiller.envs.lane.optics import COLLAGE_PX, LENS_STRENGTHS, NOISE_STARTS
 from tiller.envs.lane.options import HALF_LANE, LANE_CENTRE, TAPE_WIDTH, TILE_M, YELLOW_WIDTH
 from tiller.envs.lane.state import GREY
-from tiller.envs.rng import integer, normal, uniform
 
 DEGREE = math.pi / 180
 CENTIMETRE = 0.01 / TILE_M  # in tiles

@@ -2,13 +2,11 @@
 
 import math
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import RUNNING, Outcome, terminate, truncate
-from tiller.envs.geometry import box_to_box, norm, point_to_box, rotate, wrap_angle
-from tiller.envs.jit import kernel, share
-from tiller.envs.kinematics import along_arc, approach, command_in_force, substeps
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import RUNNING, Outcome, terminate, truncate
+from tiller.envs.core.jit import kernel, share
 from tiller.envs.lane.looks import next_frame
-from tiller.envs.lane.options import HALF_LANE, LANE_CENTRE, TURN_LAG_RATIO, axle_m, pace_mps, reachable
+from tiller.envs.lane.options import HALF_LANE, LANE_CENTRE, pace_mps
 from tiller.envs.lane.road import (
     EAST_OF,
     NORTH_OF,
@@ -21,6 +19,8 @@ from tiller.envs.lane.road import (
     locate,
 )
 from tiller.envs.lane.state import ALIGNMENT, COLLISION, OFFSET, PROGRESS
+from tiller.envs.physics.geometry import box_to_box, norm, point_to_box, rotate, wrap_angle
+from tiller.envs.physics.kinematics import command_in_force, roll, substeps
 
 SUBSTEP_S = 1 / 60
 EPISODE_S = 60.0
@@ -32,7 +32,7 @@ HINTS = ("offset", "heading_error", "bend_near", "bend_middle", "bend_far", "spe
 OFFSET_HINT, HEADING_HINT, FIRST_BEND_HINT, _, _, SPEED_HINT, TURN_HINT = range(len(HINTS))
 HINT_ANGLE_RAD = 0.5
 
-share(axle_m, pace_mps, reachable)
+share(pace_mps)
 
 
 @kernel
@@ -48,7 +48,7 @@ def advance(
             continue
         near = touches(env, parts[i], vehicle, 2 * vehicle.max_speed_mps * period_s + vehicle.radius_m)
         for _ in range(count):
-            _roll(env, vehicle, step_s)
+            _roll(env, step_s)
             on_course = track_lane(env, tiles, vehicle, tile_m)
             in_lane = _score(env, vehicle, weights, tile_m, step_s, period_s)
             if near and touches(env, parts[i], vehicle, 0.0):
@@ -68,25 +68,10 @@ def advance(
 
 
 @kernel
-def _roll(env: Record, vehicle: Record, step_s: float) -> None:
-    speed, turn_rate = reachable(vehicle, *command_in_force(env, step_s, env.delay_s))
-    # The wheels' duties are forward + turn and forward - turn; trim strengthens one and weakens the other.
-    forward, turn = speed / vehicle.max_speed_mps, turn_rate / vehicle.max_turn_radps
-    speed = env.gain * vehicle.max_speed_mps * (forward + env.trim * turn)
-    turn_rate = env.gain * vehicle.max_turn_radps * (turn + env.trim * forward)
-    speed = approach(env.speed, speed, env.lag_s, vehicle.max_accel_mps2, step_s)
-    turn_rate = approach(
-        env.turn_rate, turn_rate, TURN_LAG_RATIO * env.lag_s, vehicle.max_turn_accel_radps2, step_s
-    )
-    if vehicle.steered:
-        turn_rate = reachable(vehicle, speed, turn_rate)[1]
-    distance_m, turn_rad = (env.speed + speed) / 2 * step_s, (env.turn_rate + turn_rate) / 2 * step_s
-    dx, dy, _, _ = along_arc(
-        math.cos(env.heading), math.sin(env.heading), distance_m, turn_rad, axle_m(vehicle)
-    )
-    env.x, env.y, env.heading = env.x + dx, env.y + dy, wrap_angle(env.heading + turn_rad)
-    env.speed, env.turn_rate = speed, turn_rate
-    env.distance_m += abs(distance_m)
+def _roll(env: Record, step_s: float) -> None:
+    v, w = command_in_force(env, step_s, env.drive.delay_s)
+    env.distance_m += roll(env, v, w, step_s)[0]
+    env.heading = wrap_angle(env.heading)
     env.time_s += step_s
 
 
@@ -96,8 +81,8 @@ def track_lane(env: Record, tiles: Array, vehicle: Record, tile_m: float) -> boo
 
     The lane keeps the direction in which the episode began, so turning round never makes the other one right.
     """
-    x = (env.x + axle_m(vehicle) * math.cos(env.heading)) / tile_m - 0.5 - env.column
-    y = (env.y + axle_m(vehicle) * math.sin(env.heading)) / tile_m - 0.5 - env.row
+    x = (env.x + env.drive.pivot_m * math.cos(env.heading)) / tile_m - 0.5 - env.column
+    y = (env.y + env.drive.pivot_m * math.sin(env.heading)) / tile_m - 0.5 - env.row
     for side in range(4):
         if x * EAST_OF[side] + y * NORTH_OF[side] > 0.5:
             if not joined(tiles, env.column, env.row, side):
@@ -161,7 +146,7 @@ def _score(
     """Add a substep to the reward and the metrics. Returns whether it was in the right lane."""
     alignment, edges = math.cos(env.heading_error), abs(env.offset_m) / (HALF_LANE * tile_m)
     in_lane = edges <= 1 and alignment > 0
-    progress_m = env.speed * alignment * step_s
+    progress_m = env.v * alignment * step_s
     if not in_lane:
         env.wrong_lane_s += step_s
         progress_m = min(progress_m, 0.0)  # ground lost always counts, so no detour can sell a stretch twice
@@ -193,5 +178,5 @@ def write_hints(state: Array, grids: Array, vehicles: Array, tile_m: float, hint
         hints[i, HEADING_HINT] = env.heading_error / HINT_ANGLE_RAD
         for k, distance in enumerate(BEND_DISTANCES):
             hints[i, FIRST_BEND_HINT + k] = bend_ahead(env, tiles, distance) / math.sqrt(distance)
-        hints[i, SPEED_HINT] = 2 * env.speed / vehicles[0].max_speed_mps
-        hints[i, TURN_HINT] = 4 * env.turn_rate / vehicles[0].max_turn_radps
+        hints[i, SPEED_HINT] = 2 * env.v / vehicles[0].max_speed_mps
+        hints[i, TURN_HINT] = 4 * env.w / vehicles[0].max_turn_radps

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.geometry import rotate
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.jit import kernel
 from tiller.envs.lane.optics import ACROSS, COLUMN_LEAST, COLUMN_MOST, DOWN, ROW_LEAST, ROW_MOST, Lens
 from tiller.envs.lane.strip import HALF, ONE, TINY, ZERO, Vector, View, fraction, ray_of, single
+from tiller.envs.physics.geometry import rotate
 
 LANES = 16  # a run of pixels is a whole number of vectors long
 END_LIGHT, SIDE_LIGHT, BANDS = single(0.85), single(0.65), single(1.5)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.lane.state import COLOUR
 
 GREY_WEIGHTS = (0.299, 0.587, 0.114)  # as in OpenCV

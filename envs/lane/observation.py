@@ -6,11 +6,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiller.envs.arrays import Array, Observation
+from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.interface import Interface, Observer, rgb_image
 from tiller.envs.lane.options import FRAME_PX
+from tiller.envs.render.views import Reframer, shrink
 from tiller.envs.vehicles import Camera, camera_of
-from tiller.envs.views import Reframer, shrink
 
 METERED_FROM_ROW = 36  # below the horizon, so that windows and lamps do not set the road's brightness
 METERED_PIXELS = (FRAME_PX - METERED_FROM_ROW) * FRAME_PX

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tiller.common.errors import UserError
-from tiller.envs import ground
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.lane.strip import STRIP_PX
+from tiller.envs.render import projection
 from tiller.envs.vehicles import Camera
 
 LENS_STRENGTHS = (1.0, 0.0, 0.0, 0.4, 0.8, 1.2)  # times the camera's own distortion; 0 is rectified
@@ -29,15 +29,15 @@ Lens = tuple[Array, Array]
 
 
 @lru_cache(maxsize=2 * len(LENS_STRENGTHS))
-def lens_of(camera: Camera, strength: float, size: ground.Size) -> Lens:
+def lens_of(camera: Camera, strength: float, size: projection.Size) -> Lens:
     width, height = size
     if not 2 <= min(size) <= max(size) <= 4096:
         raise UserError(f"a frame cannot be {width} x {height}; each side is from 2 to 4096 pixels")
     level = camera.model_copy(
         update={"pitch_deg": 0.0, "k1": strength * camera.k1, "k2": strength * camera.k2}
     )
-    pixels = ground.pixel_grid(size)
-    rays = ground.pixel_to_ray(level, pixels, size)
+    pixels = projection.pixel_grid(size)
+    rays = projection.pixel_to_ray(level, pixels, size)
     from_middle = (pixels + 0.5) * 2 / size - 1
     slopes = np.where(np.isnan(rays[..., 1:]), STEEPEST_SLOPE * from_middle, -rays[..., 1:] / rays[..., :1])
     across, down = slopes[..., 0], slopes[..., 1]

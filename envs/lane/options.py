@@ -1,15 +1,16 @@
 """Lane's settings, and the sizes of a Duckietown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.common.flags import Fraction
-from tiller.envs.arrays import Record
-from tiller.envs.ground import ground_to_pixel, in_image
+from tiller.envs.core.arrays import Record
 from tiller.envs.interface import Channel, Input, Options, velocity_channels
+from tiller.envs.physics.drive import Drive, drive_of
+from tiller.envs.render.projection import ground_to_pixel, in_image
 from tiller.envs.vehicles import Vehicle, camera_of
 
 FRAME_PX = 84
@@ -42,7 +43,7 @@ class LaneOptions(Options):
     vehicle: str = "duckiebot"
     """duckiebot, or a TOML file."""
     view: Literal["grey", "colour"] = "grey"
-    """What the driver reads: four grey frames, or the latest frame in colour."""
+    """What the policy reads: four grey frames, or the latest frame in colour."""
     perception: Literal["geometry", "camera"] = "geometry"
     """Render at the observation's size, or shrink the camera's full colour frame as a robot does."""
     masking: Fraction = 0.0
@@ -100,10 +101,12 @@ def axle_m(vehicle: Record) -> float:
     return float(-vehicle.wheelbase_m / 2 if vehicle.steered else AXLE_LENGTHS * vehicle.length_m)
 
 
-def reachable(vehicle: Record, speed: float, turn_rate: float) -> tuple[float, float]:
-    """The nearest command that the drive can hold. A saturated wheel gives up speed and keeps the turn."""
-    if vehicle.steered:
-        limit = abs(speed) / vehicle.turning_radius_m
-        return speed, min(max(turn_rate, -limit), limit)
-    limit = vehicle.max_speed_mps * (1 - abs(turn_rate) / vehicle.max_turn_radps)
-    return min(max(speed, -limit), limit), turn_rate
+def lane_drive(vehicle: Vehicle) -> Drive:
+    """As in gym-duckietown, the top turn rate is that of both wheels at full duty, opposed."""
+    drive = drive_of(vehicle)
+    return replace(
+        drive,
+        wheel_arm_m=vehicle.max_speed_mps / vehicle.max_turn_radps,
+        pivot_m=axle_m(vehicle) if vehicle.axle_x_m is None else vehicle.axle_x_m,
+        turn_lag_s=TURN_LAG_RATIO * vehicle.lag_s if vehicle.turn_lag_s is None else vehicle.turn_lag_s,
+    )

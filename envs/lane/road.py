@@ -6,10 +6,10 @@ A grid is indexed [row from the south, column], inside a border of floor one til
 
 import math
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.geometry import norm, rotate
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.jit import kernel
 from tiller.envs.lane.options import LANE_CENTRE
+from tiller.envs.physics.geometry import norm, rotate
 
 FLOOR, ASPHALT, GRASS = 0, 16, 32
 CROSSING = 64  # set as well on a tile with three or four exits

@@ -7,20 +7,20 @@ import cv2
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array, Observation
-from tiller.envs.episode import FRESH, IDLE, RUNNING
+from tiller.envs.core.arrays import Array, Observation
+from tiller.envs.core.episode import FRESH, IDLE, RUNNING
+from tiller.envs.core.simulator import Simulator
 from tiller.envs.lane import camera, drawing, layout, motion
 from tiller.envs.lane.camera import FRAME_SIZE
 from tiller.envs.lane.looks import mask_lenses
 from tiller.envs.lane.objects import PART
 from tiller.envs.lane.observation import grey_frame
 from tiller.envs.lane.optics import LENS_STRENGTHS, aligned, lens_of
-from tiller.envs.lane.options import FRAME_PX, STACKED_FRAMES, LaneOptions, tile_for
+from tiller.envs.lane.options import FRAME_PX, STACKED_FRAMES, LaneOptions, lane_drive, tile_for
 from tiller.envs.lane.state import REWARD_TERMS, STATE
 from tiller.envs.lane.worlds import load_town
-from tiller.envs.simulator import Simulator
+from tiller.envs.render.views import shrink
 from tiller.envs.vehicles import Vehicle, as_record, camera_of
-from tiller.envs.views import shrink
 
 
 class LaneSimulator(Simulator[LaneOptions]):
@@ -35,7 +35,7 @@ class LaneSimulator(Simulator[LaneOptions]):
         self.grids = np.repeat(town.tiles[None], num_envs if town.generated else 1, axis=0)
         self.parts = np.zeros((num_envs, len(town.parts) + layout.MOST_CLUTTER), PART)
         self._stacks = aligned((num_envs, *FRAME_SIZE, STACKED_FRAMES * (options.view == "grey")), np.uint8)
-        self._town = as_record(town)
+        self._town, self._drive = as_record(town), as_record(lane_drive(self.interface.vehicle))
         tables, bounds = zip(*(lens_of(self.camera, it, FRAME_SIZE) for it in LENS_STRENGTHS), strict=True)
         self._lenses = (
             np.stack(tables, out=aligned((len(tables), *tables[0].shape), np.float32)),
@@ -45,7 +45,7 @@ class LaneSimulator(Simulator[LaneOptions]):
     def begin(self, part: slice) -> None:
         scratch, randomized = np.empty(self.town.tiles.size, np.int32), self.options.randomization == "full"
         if not layout.begin(
-            *self._scene(part), self.town.parts, self.vehicle, self._town, randomized, scratch
+            *self._scene(part), self.town.parts, self.vehicle, self._drive, self._town, randomized, scratch
         ):
             raise UserError(
                 f"{self.options.world}: the vehicle has nowhere to start; "
@@ -111,7 +111,7 @@ class LaneSimulator(Simulator[LaneOptions]):
             env, tiles, parts[: env["part_count"]], self.town.tile_m, self.interface.vehicle
         )
         (reading,) = self.observation.values()
-        lane = f"offset {100 * env['offset_m']:+.1f} cm   speed {env['speed']:.2f} m/s"
+        lane = f"offset {100 * env['offset_m']:+.1f} cm   speed {env['v']:.2f} m/s"
         view = self.photograph(index, *drawing.VIEW_SIZE)
         return drawing.compose(view, chart, reading[index], [lane, *self.caption(index)])
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tiller.envs.episode import state_dtype
+from tiller.envs.core.episode import state_dtype
+from tiller.envs.physics.kinematics import MOTION_FIELDS
 
 REWARD_TERMS = ("progress", "offset", "alignment", "collision")
 PROGRESS, OFFSET, ALIGNMENT, COLLISION = range(len(REWARD_TERMS))
@@ -33,7 +34,7 @@ LOOK = np.dtype(
 
 STATE = state_dtype(
     len(REWARD_TERMS),
-    *((name, np.float64) for name in ("speed", "turn_rate", "trim", "gain", "delay_s", "lag_s")),
+    *MOTION_FIELDS,
     # The axle's tile, and the side by which it came in: along its lane, or else backwards.
     *((name, np.int32) for name in ("column", "row", "door")),
     ("backed_in", np.bool_),

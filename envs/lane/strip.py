@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from tiller.envs.jit import kernel
+from tiller.envs.core.jit import kernel
 
 single = cast(Callable[[float], float], np.float32)
 ZERO, HALF, ONE, TWO, TINY = (single(value) for value in (0, 0.5, 1, 2, 1e-5))

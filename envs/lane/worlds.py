@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tiller.common.errors import UserError, located
 from tiller.common.files import named_file
-from tiller.common.tables import ANY_CASE, lower_keys
+from tiller.common.toml_file import ANY_CASE, lower_keys
 from tiller.common.yaml_file import read_yaml
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.lane.objects import KINDS, PART, build_object
 from tiller.envs.lane.road import ASPHALT, CROSSING, EXITS, FLOOR, GRASS, LEFT, RIGHT, STRAIGHT_ON
 

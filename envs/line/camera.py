@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.geometry import point_to_segment, rotate
-from tiller.envs.ground import Size, pixel_grid, pixel_to_ground
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.jit import kernel
+from tiller.envs.physics.geometry import point_to_segment, rotate
+from tiller.envs.render.projection import Size, pixel_grid, pixel_to_ground
 from tiller.envs.vehicles import Camera
 
 SKY, ASPHALT, RED = (165, 195, 225), (88, 90, 94), (205, 28, 34)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.common.files import read_text
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 
 MAX_BYTES = 8 << 20
 MIN_POINTS = 4

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.line.scales import TIGHTEST_BEND_M
 
 SPACING_M = 0.25

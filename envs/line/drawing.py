@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.chart import HULL, Chart
+from tiller.envs.core.arrays import Array, Record
 from tiller.envs.line.camera import RED
 from tiller.envs.line.observation import SAMPLES, UNSEEN
-from tiller.envs.panel import INSET_PX
+from tiller.envs.render.chart import HULL, Chart
+from tiller.envs.render.panel import INSET_PX
 
 VIEW_SIZE = (480, 360)
 SEEN, LOST = (90, 230, 120), (150, 150, 150)

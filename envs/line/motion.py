@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import FRESH, RUNNING, TIME_TOLERANCE_S, Outcome, terminate, truncate
-from tiller.envs.geometry import norm, point_to_segment
-from tiller.envs.jit import kernel, share
-from tiller.envs.kinematics import along_arc, approach, command_in_force, substeps
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import FRESH, RUNNING, TIME_TOLERANCE_S, Outcome, terminate, truncate
+from tiller.envs.core.jit import kernel, share
+from tiller.envs.core.rng import integer, uniform
 from tiller.envs.line.observation import forget
 from tiller.envs.line.reward import OFF_COURSE, POSITION, SPEED, TURNING, Limits, reward_terms
 from tiller.envs.line.sensing import find_line
 from tiller.envs.line.worlds import Circuits
-from tiller.envs.rng import integer, uniform
+from tiller.envs.physics.geometry import norm, point_to_segment
+from tiller.envs.physics.kinematics import command_in_force, roll, substeps
 
 START_DEVIATION = 0.3  # as a share of the limit
 START_HEADING_RAD = math.radians(10)
@@ -26,7 +26,13 @@ share(forget, reward_terms)
 
 @kernel
 def begin(
-    state: Array, vehicles: Array, all_rules: Array, circuits: Circuits, rows: Array, marks: Array
+    state: Array,
+    vehicles: Array,
+    drives: Array,
+    all_rules: Array,
+    circuits: Circuits,
+    rows: Array,
+    marks: Array,
 ) -> None:
     """At rest, near a random point of a random circuit."""
     rules, (table, points, _) = all_rules[0], circuits
@@ -44,8 +50,9 @@ def begin(
         env.heading = along + uniform(env.layout, -START_HEADING_RAD, START_HEADING_RAD)
         env.cos, env.sin = math.cos(env.heading), math.sin(env.heading)
         spread = 1.0 if rules.randomized else 0.0
-        env.speed_gain = 1 + spread * uniform(env.physics, -SPEED_ERROR, SPEED_ERROR)
-        env.turn_gain = 1 + spread * uniform(env.physics, -TURN_ERROR, TURN_ERROR)
+        env.drive = drives[0]
+        env.drive.speed_gain *= 1 + spread * uniform(env.physics, -SPEED_ERROR, SPEED_ERROR)
+        env.drive.turn_gain *= 1 + spread * uniform(env.physics, -TURN_ERROR, TURN_ERROR)
         env.line_width_m = rules.line_width_m * (1 + spread * uniform(env.physics, -WIDTH_ERROR, WIDTH_ERROR))
         _locate(env, points)
         forget(env.history)
@@ -109,28 +116,10 @@ def _travel(env: Record, vehicle: Record, rules: Record, points: Array, duration
     for _ in range(count):
         if env.deviation_m > rules.max_deviation_m:
             return
-        _roll(env, vehicle, v, w, step_s)
+        env.distance_m += roll(env, v, w, step_s)[0]
         env.progress_m += _locate(env, points)
         env.deviation_m_s += env.deviation_m * step_s
         env.time_s += step_s
-
-
-@kernel
-def _roll(env: Record, vehicle: Record, v: float, w: float, step_s: float) -> None:
-    """A car that is asked for more than its grip runs wide."""
-    before = env.v
-    env.v = approach(env.v, v * env.speed_gain, vehicle.lag_s, vehicle.max_accel_mps2, step_s)
-    speed, w = (before + env.v) / 2, w * env.turn_gain
-    if vehicle.steered:
-        # The wheels are set for the curve that was asked for, whatever the speed is now.
-        lock = 1 / vehicle.turning_radius_m
-        w = speed * min(max(w / v, -lock), lock) if v else 0.0
-    grip = vehicle.max_lateral_accel_mps2 / speed if vehicle.max_lateral_accel_mps2 and speed else math.inf
-    env.w = min(max(approach(env.w, w, vehicle.lag_s, vehicle.max_turn_accel_radps2, step_s), -grip), grip)
-    axle_m = -vehicle.wheelbase_m / 2 if vehicle.steered else 0.0
-    dx, dy, env.cos, env.sin = along_arc(env.cos, env.sin, speed * step_s, env.w * step_s, axle_m)
-    env.x, env.y, env.heading = env.x + dx, env.y + dy, env.heading + env.w * step_s
-    env.distance_m += speed * step_s
 
 
 @kernel

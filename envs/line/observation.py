@@ -5,11 +5,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tiller.envs.arrays import Array, Observation, Record
-from tiller.envs.ground import Size, ground_to_pixel
+from tiller.envs.core.arrays import Array, Observation, Record
 from tiller.envs.interface import Interface, Observer, rgb_image
 from tiller.envs.line.options import BINS, ROWS, LineOptions
 from tiller.envs.line.scales import row_geometry, scales_of
+from tiller.envs.render.projection import Size, ground_to_pixel
 from tiller.envs.vehicles import Camera, Vehicle, camera_of
 
 UNSEEN = 2.0  # in place of an offset: further from the centre than any line that shows

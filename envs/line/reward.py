@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
+from tiller.envs.core.arrays import Array, Record
 from tiller.envs.line.options import LineOptions
 from tiller.envs.vehicles import Vehicle, load_vehicle
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array
-from tiller.envs.ground import pixel_to_ground
+from tiller.envs.core.arrays import Array
+from tiller.envs.render.projection import pixel_to_ground
 from tiller.envs.vehicles import Camera, Vehicle, camera_of
 
 # The original car, for which sizes and speeds are given.

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import IDLE
-from tiller.envs.geometry import MISS, norm, rotate
-from tiller.envs.jit import kernel, share
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import IDLE
+from tiller.envs.core.jit import kernel, share
 from tiller.envs.line.circuits import BLOCK
 from tiller.envs.line.observation import UNSEEN, central_offset, read_bin, read_rows
 from tiller.envs.line.scales import row_geometry
 from tiller.envs.line.worlds import Circuits
+from tiller.envs.physics.geometry import MISS, norm, rotate
 from tiller.envs.vehicles import Vehicle
 
 ROW = np.dtype([(name, np.float32) for name in ("ahead_m", "half_m", "per_half_m")], align=True)

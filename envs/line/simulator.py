@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Observation
-from tiller.envs.episode import IDLE, Outcome
+from tiller.envs.core.arrays import Array, Observation
+from tiller.envs.core.episode import IDLE, Outcome
+from tiller.envs.core.simulator import Simulator
 from tiller.envs.line import camera, drawing, motion, sensing
 from tiller.envs.line.circuits import BLOCK, SPACING_M
 from tiller.envs.line.observation import ROW_PARTS, RowReader
@@ -14,8 +15,8 @@ from tiller.envs.line.reward import REWARD_TERMS, limits_of
 from tiller.envs.line.scales import scales_of
 from tiller.envs.line.state import STATE, Rules
 from tiller.envs.line.worlds import Circuits, build_circuits
-from tiller.envs.panel import with_panel
-from tiller.envs.simulator import Simulator
+from tiller.envs.physics.drive import drive_of
+from tiller.envs.render.panel import with_panel
 from tiller.envs.vehicles import Vehicle, as_record, camera_of
 
 SUBSTEP_S = {None: 0.05, "fast": 0.05, "full": 0.005}
@@ -39,6 +40,7 @@ class LineSimulator(Simulator[LineOptions]):
             randomized=options.randomization == "full",
         )
         self._rules, self._limits = as_record(rules), limits_of(options, vehicle)
+        self._drive = as_record(drive_of(vehicle))
         rows = sorted({*options.observed_rows(), *options.rewarded_rows()})
         self._rows = sensing.row_table(vehicle, rows)
         self._observed = np.searchsorted(rows, options.observed_rows())
@@ -53,7 +55,8 @@ class LineSimulator(Simulator[LineOptions]):
         return build_circuits(self.options, self.scales.length, int(self.purpose))
 
     def begin(self, part: slice) -> None:
-        motion.begin(self.state[part], self.vehicle, self._rules, self.circuits, self._rows, self._marks())
+        records = self.vehicle, self._drive, self._rules
+        motion.begin(self.state[part], *records, self.circuits, self._rows, self._marks())
 
     def advance(self, part: slice) -> None:
         records = self.vehicle, self._rules, self.settings, self._limits

@@ -4,18 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiller.envs.episode import state_dtype
+from tiller.envs.core.episode import state_dtype
 from tiller.envs.line.circuits import BLOCK
 from tiller.envs.line.observation import HISTORY_SIZE
 from tiller.envs.line.options import ROWS
 from tiller.envs.line.reward import REWARD_TERMS
+from tiller.envs.physics.kinematics import MOTION_FIELDS
 
 STATE = state_dtype(
     len(REWARD_TERMS),
-    *(
-        (name, float)
-        for name in ("cos", "sin", "v", "w", "last_w", "speed_gain", "turn_gain", "line_width_m")
-    ),
+    *MOTION_FIELDS,
+    *((name, float) for name in ("last_w", "line_width_m")),
     *((name, np.int32) for name in ("first", "count")),  # of the circuit's points
     ("station", np.int32),  # the nearest of them
     ("spacing_m", float),

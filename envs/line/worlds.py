@@ -4,7 +4,7 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.common.files import named_file
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
 from tiller.envs.line.circuit_file import read_circuit, smoothed
 from tiller.envs.line.circuits import BLOCK, BUILT_IN, SPACING_M, built_in, evenly_spaced, random_circuits
 from tiller.envs.line.options import LineOptions

@@ -7,14 +7,14 @@ import math
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import IDLE
-from tiller.envs.geometry import MISS, norm, ray_to_box, ray_to_disc, rotate
-from tiller.envs.jit import kernel
-from tiller.envs.navigate.scenery import Scenery, cast_at_scenery
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import IDLE
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import integer
 from tiller.envs.navigate.sensing import ray_fan
-from tiller.envs.rng import integer
-from tiller.envs.shapes import CONE, CUBE, SPHERE
+from tiller.envs.physics.geometry import MISS, norm, ray_to_box, ray_to_disc, rotate
+from tiller.envs.physics.scenery import Scenery, cast_at_scenery
+from tiller.envs.physics.shapes import CONE, CUBE, SPHERE
 from tiller.envs.vehicles import Camera
 
 # In the boat's metres.

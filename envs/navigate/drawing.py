@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from tiller.envs.arrays import Array
-from tiller.envs.chart import BACKGROUND, BEAM, Chart
-from tiller.envs.panel import INSET_PX, bars, with_panel
+from tiller.envs.core.arrays import Array
+from tiller.envs.render.chart import BACKGROUND, BEAM, Chart
+from tiller.envs.render.panel import INSET_PX, bars, with_panel
 
 BAR_PX = 55
 

@@ -2,14 +2,14 @@
 
 import math
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import FRESH
-from tiller.envs.geometry import norm, rotate
-from tiller.envs.jit import kernel
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import FRESH
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import bits, integer, seed_stream, uniform
 from tiller.envs.navigate.motion import distance_to_goal
-from tiller.envs.navigate.water import SPREAD, launch
-from tiller.envs.rng import bits, integer, seed_stream, uniform
-from tiller.envs.shapes import CUBE, CYLINDER, KINDS, point_to_shape
+from tiller.envs.physics.geometry import norm, rotate
+from tiller.envs.physics.hull import SPREAD, draw_boat
+from tiller.envs.physics.shapes import CUBE, CYLINDER, KINDS, point_to_shape
 
 # In the boat's metres.
 END_INSET_M = 0.5
@@ -49,6 +49,7 @@ def begin(
     state: Array,
     shapes: Array,
     vehicles: Array,
+    drives: Array,
     all_rules: Array,
     trips: tuple[Array, Array, Array],
     fixed: Array,
@@ -66,7 +67,7 @@ def begin(
             _cross_room(env, rules)
         env.cos, env.sin = math.cos(env.heading), math.sin(env.heading)
         env.to_goal_m = distance_to_goal(env, guides)
-        env.deadline_s = rules.leg_time_s
+        env.deadline_s, env.drive = rules.leg_time_s, drives[0]
         if not rules.randomized:
             seed_stream(env.layout, 0, lesson, 0)
         for k in range(len(fixed)):
@@ -79,7 +80,7 @@ def begin(
         low_s = near_own_s if uniform(env.physics, 0, 1) < OWN_PERIOD_SHARE else rules.shortest_period_s
         env.period_s = uniform(env.physics, min(low_s, rules.longest_period_s), rules.longest_period_s)
         if rules.water:
-            launch(env.water, vehicle.hull, env.physics, SPREAD if rules.randomized else 0.0)
+            draw_boat(env.water, vehicle.hull, env.physics, SPREAD if rules.randomized else 0.0)
 
 
 @kernel

@@ -2,17 +2,17 @@
 
 import math
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import RUNNING, TIME_TOLERANCE_S, Outcome, terminate, truncate
-from tiller.envs.geometry import norm, rotate
-from tiller.envs.jit import kernel
-from tiller.envs.kinematics import along_arc, approach, command_in_force, substeps
-from tiller.envs.navigate import water
-from tiller.envs.navigate.scenery import Scenery, gap_to_scenery
-from tiller.envs.navigate.site import GUIDE_CELLS
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import RUNNING, TIME_TOLERANCE_S, Outcome, terminate, truncate
+from tiller.envs.core.jit import kernel
+from tiller.envs.core.rng import uniform
+from tiller.envs.maps.site import GUIDE_CELLS
 from tiller.envs.navigate.state import POSITION, PROGRESS, TERMINATION, TURNING, VELOCITY
-from tiller.envs.rng import uniform
-from tiller.envs.shapes import drift, gap_to_shapes
+from tiller.envs.physics.geometry import norm, rotate
+from tiller.envs.physics.hull import STEP_S, step_boat
+from tiller.envs.physics.kinematics import command_in_force, roll, substeps
+from tiller.envs.physics.scenery import Scenery, gap_to_scenery
+from tiller.envs.physics.shapes import drift, gap_to_shapes
 
 SUBSTEP_M = 0.005  # in the boat's metres: the most that anything moves between checks for contact
 PERIOD_JITTER = 0.1
@@ -80,7 +80,7 @@ def _travel(
         + vehicle.max_turn_radps * corner_m
         + env.drift_mps
     )
-    substep_s = water.STEP_S if rules.water else SUBSTEP_M * rules.length_scale / top_mps
+    substep_s = STEP_S if rules.water else SUBSTEP_M * rules.length_scale / top_mps
     inertia = vehicle.lag_s + vehicle.delay_s + vehicle.max_accel_mps2 + vehicle.max_turn_accel_radps2
     to_arrive_m = norm(env.goal_x - env.x, env.goal_y - env.y) - rules.goal_radius_m
     while env.time_s < until_s - TIME_TOLERANCE_S:
@@ -92,7 +92,8 @@ def _travel(
         if rules.water:
             moved_m, turned_rad = _float(env, vehicle, rules, gains, step_s)
         else:
-            moved_m, turned_rad = _roll(env, vehicle, step_s)
+            v, w = command_in_force(env, step_s, env.drive.delay_s)
+            moved_m, turned_rad = roll(env, v, w, step_s)
         env.time_s += step_s
         env.distance_m += moved_m
         if env.distance_m < SET_OFF_M:
@@ -119,27 +120,11 @@ def _travel(
 
 
 @kernel
-def _roll(env: Record, vehicle: Record, step_s: float) -> tuple[float, float]:
-    """Kinematics, behind whatever delay, lag and limits the vehicle has. Returns distance and turn."""
-    v, w = env.command[0], env.command[1]
-    if vehicle.delay_s:
-        v, w = command_in_force(env, step_s, vehicle.delay_s)
-    env.v = approach(env.v, v, vehicle.lag_s, vehicle.max_accel_mps2, step_s)
-    env.w = approach(env.w, w, vehicle.lag_s, vehicle.max_turn_accel_radps2, step_s)
-    dx, dy, _, _ = along_arc(env.cos, env.sin, env.v * step_s, env.w * step_s, 0.0)
-    env.x, env.y, env.heading = env.x + dx, env.y + dy, env.heading + env.w * step_s
-    env.cos, env.sin = math.cos(env.heading), math.sin(env.heading)
-    return abs(env.v) * step_s, env.w * step_s
-
-
-@kernel
 def _float(env: Record, vehicle: Record, rules: Record, gains: Record, step_s: float) -> tuple[float, float]:
     """Water physics. The vehicle knows only its estimates of v and w. Returns distance and turn."""
     command = command_in_force(env, step_s, env.water.delay_s)
     noise = 1.0 if rules.randomized else 0.0
-    u, v, r = water.sail(
-        env.water, vehicle.hull, gains, command, env.cos, env.sin, step_s, env.physics, noise
-    )
+    u, v, r = step_boat(env.water, vehicle.hull, gains, command, env.cos, env.sin, step_s, env.physics, noise)
     dx, dy = rotate(u * step_s, v * step_s, env.cos, env.sin)
     env.x, env.y, env.heading = env.x + dx, env.y + dy, env.heading + r * step_s
     env.cos, env.sin = math.cos(env.heading), math.sin(env.heading)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array, Observation, Record
+from tiller.envs.core.arrays import Array, Observation, Record
 from tiller.envs.interface import Interface, Observer, finite_numbers, rgb_image
 from tiller.envs.navigate.options import IMAGE_PX, goal_radius_m
+from tiller.envs.render.views import Reframer
 from tiller.envs.vehicles import Camera, Lidar, lidar_of
-from tiller.envs.views import Reframer
 
 HALF_NEARNESS_RADII = 3.0  # a return this far away has a nearness of one half
 FAR_GOAL_RADII = 30.0  # goals beyond this look alike, so a large map holds no surprise
@@ -117,6 +117,9 @@ class NavigateObserver(Observer):
         read_lidar(vehicle, ranges, *self._pairs, observation["lidar"][0])
         ahead_and_left = distance * math.cos(bearing), distance * math.sin(bearing)
         read_state(vehicle, ahead_and_left, (v, w), self._command, observation["state"][0])
+        if "ranges" in observation:
+            observation["ranges"][0] = self._on_own_rays(ranges)
+            observation["goal"][0], observation["velocity"][0] = (distance, bearing), (v, w)
         if "period" in observation:
             observation["period"][0] = self.period_s
         if "image" in observation:
@@ -129,6 +132,15 @@ class NavigateObserver(Observer):
     def command(self, action: Array) -> tuple[float, ...]:
         self._command = (0.0, 0.0) if self._must_stop else (float(action[0]), float(action[1]))
         return self._command
+
+    def _on_own_rays(self, ranges: Array) -> Array:
+        """The nearest return by each of the lidar's simulated rays."""
+        lidar = lidar_of(self.interface.vehicle)
+        rays = lidar.model_copy(update={"sectors": self.interface.observation["ranges"].shape[0]})
+        beams, slots = assign_beams(self._angles, rays)
+        nearest, valid = np.full(rays.sectors, math.inf), (ranges >= lidar.min_range_m) | np.isneginf(ranges)
+        np.minimum.at(nearest, slots, np.where(valid, ranges, math.inf)[beams])
+        return nearest
 
     def _read_scan(self, ranges: Any, angles: Any) -> Array:
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tiller.common.errors import UserError
 from tiller.common.flags import Fraction
@@ -12,6 +12,7 @@ from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Vehicle, lidar_of
 
 IMAGE_PX = 30
 STATE_SIZE = 8
+UNBOUNDED = 1e30
 
 # The paper's boat, for which sizes and times are given.
 BOAT_RADIUS_M = 0.135
@@ -23,7 +24,7 @@ FASTEST_PERIOD_S = 0.2  # a slow vehicle learns to decide this often too
 @dataclass(frozen=True)
 class NavigateOptions(Options):
     task: ClassVar[str] = "navigate"
-    remembered: ClassVar[tuple[str, ...]] = ("sensors", "observe_period")
+    remembered: ClassVar[tuple[str, ...]] = ("sensors", "observe_period", "raw_readings")
     judged_on: ClassVar[dict[str, Any]] = {"world": "field"}
     vehicle_scales: ClassVar[tuple[str, ...]] = (*Options.vehicle_scales, "lidar.fov_deg")
 
@@ -35,6 +36,8 @@ class NavigateOptions(Options):
     """What the policy reads. None is everything that the vehicle has."""
     observe_period: bool = False
     """Show the time between decisions. Planners need it; a network drives better at all rates without."""
+    raw_readings: bool = False
+    """Add what a robot's own loop has: `ranges`, `goal` and `velocity`. The guard and planners read them."""
     rays_per_sector: Annotated[int, Field(ge=1, le=64)] | None = None
     """Lidar rays cast in each sector. None is the vehicle's own number; fewer train faster."""
     start: tuple[float, ...] = ()
@@ -43,6 +46,10 @@ class NavigateOptions(Options):
     """On a map: x and y. Without it, each episode draws a reachable pair."""
     protocol: Literal["barn"] | None = None
     """Take the start, goal, limits and score from the BARN challenge."""
+    trip_length: tuple[PositiveFloat, PositiveFloat] | None = None
+    """On a map: the shortest and longest trip to draw, in metres."""
+    skip_missing: bool = False
+    """Open a Gazebo world without the models and meshes that cannot be found."""
     drifting: Fraction = 0.0
     """The share of episodes in which obstacles drift."""
     margin: NonNegativeFloat = 0.0
@@ -80,6 +87,14 @@ class NavigateOptions(Options):
             inputs["period"] = Input(
                 shape=(1,), low=0, high=MAX_PERIOD_S, meaning="seconds between decisions"
             )
+        if self.raw_readings:
+            beams = len(lidar_of(vehicle).ray_angles(self.rays_per_sector))
+            for name, size, meaning in (
+                ("ranges", beams, "metres along each of the lidar's `ray_angles`, as in REP 117"),
+                ("goal", 2, "its distance and bearing"),
+                ("velocity", 2, "v and w"),
+            ):
+                inputs[name] = Input(shape=(size,), low=-UNBOUNDED, high=UNBOUNDED, meaning=meaning)
         if self.has_camera(vehicle):
             shape = (IMAGE_PX, IMAGE_PX, 3)
             inputs["image"] = Input(shape=shape, dtype="uint8", low=0, high=255, meaning="the RGB camera")

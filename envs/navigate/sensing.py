@@ -4,25 +4,18 @@ import math
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Record
-from tiller.envs.episode import IDLE
-from tiller.envs.geometry import rotate
-from tiller.envs.jit import kernel, share
+from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.episode import IDLE
+from tiller.envs.core.jit import kernel, share
+from tiller.envs.core.rng import normal, uniform
 from tiller.envs.navigate.observation import read_lidar, read_state
-from tiller.envs.navigate.scenery import Scenery, cast_at_scenery
-from tiller.envs.rng import normal, uniform
-from tiller.envs.shapes import cast_at_shapes
-from tiller.envs.vehicles import Lidar
+from tiller.envs.physics.geometry import rotate
+from tiller.envs.physics.scenery import Scenery, cast_at_scenery
+from tiller.envs.physics.shapes import cast_at_shapes
 
 VECTOR_WIDTH = 8  # rays are padded to a multiple, which leaves no slow remainder to a loop
 
 share(read_lidar, read_state)
-
-
-def ray_angles(lidar: Lidar, rays_per_sector: int | None = None) -> Array:
-    """Evenly spread, from right to left."""
-    count = lidar.sectors * (rays_per_sector or lidar.rays_per_sector)
-    return ((np.arange(count) + 0.5) / count - 0.5) * lidar.fov_rad
 
 
 def ray_fan(angles: Array) -> Array:
@@ -71,6 +64,7 @@ def sense(
     rays: Array,
     nearness: Array,
     states: Array,
+    raw_ranges: Array,
 ) -> None:
     vehicle = vehicles[0]
     fan, beam_numbers, sectors = beams
@@ -80,6 +74,8 @@ def sense(
             continue
         scan(env, shapes[i, : env.shape_count], vehicle.lidar, scenery, fan, rays)
         corrupt(rays[2, : len(sectors)], vehicle.lidar, env.noise, noisy)
+        for ray in range(raw_ranges.shape[1]):
+            raw_ranges[i, ray] = rays[2, ray]
         read_lidar(vehicle, rays[2], beam_numbers, sectors, nearness[i])
         goal = rotate(env.goal_x - env.x, env.goal_y - env.y, env.cos, -env.sin)
         read_state(vehicle, goal, (env.v, env.w), (env.command[0], env.command[1]), states[i])

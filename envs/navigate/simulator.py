@@ -4,20 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiller.envs.arrays import Array, Observation
-from tiller.envs.chart import BEAM, GOAL, MAP_PX, WAKE, Chart
-from tiller.envs.episode import Outcome
+from tiller.envs.core.arrays import Array, Observation
+from tiller.envs.core.episode import Outcome
+from tiller.envs.core.simulator import Simulator
 from tiller.envs.navigate import camera, drawing, layout, motion, sensing
 from tiller.envs.navigate.observation import assign_beams
 from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions
-from tiller.envs.navigate.scenery import index_scenery
 from tiller.envs.navigate.state import REWARD_TERMS, STATE
-from tiller.envs.navigate.tracking import GAINS, tracking_gains
 from tiller.envs.navigate.worlds import build_world
-from tiller.envs.shapes import SHAPE
-from tiller.envs.simulator import Simulator
+from tiller.envs.physics.drive import drive_of
+from tiller.envs.physics.scenery import index_scenery
+from tiller.envs.physics.shapes import SHAPE
+from tiller.envs.physics.tracking import GAINS, tracking_gains
+from tiller.envs.render.chart import BEAM, GOAL, MAP_PX, WAKE, Chart
 from tiller.envs.vehicles import Vehicle, as_record, lidar_of
 
+NO_RANGES = np.zeros((0, 0), np.float32)
 CELL_RADII = 3.5  # the side of a cell of the scenery's index
 
 
@@ -35,8 +37,8 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             layout.PARTS if rules.irregular else 1
         )
         self.shapes = np.zeros((num_envs, max(most_shapes, 1)), SHAPE)
-        self.angles = sensing.ray_angles(lidar_of(vehicle), options.rays_per_sector)
-        self._rules = as_record(rules)
+        self.angles = lidar_of(vehicle).ray_angles(options.rays_per_sector)
+        self._rules, self._drive = as_record(rules), as_record(drive_of(vehicle))
         self._gains = tracking_gains(vehicle) if rules.water else np.zeros(1, GAINS)
         self._scenery = index_scenery(site.segments, site.discs, CELL_RADII * vehicle.radius_m)
         self._trips = (
@@ -57,6 +59,7 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             self.state[part],
             self.shapes[part],
             self.vehicle,
+            self._drive,
             self._rules,
             self._trips,
             self.world.fixed,
@@ -69,8 +72,15 @@ class NavigateSimulator(Simulator[NavigateOptions]):
 
     def sense(self, part: slice, observation: Observation) -> None:
         scene, rules = (self.state[part], self.shapes[part], self.vehicle), self.world.rules
-        outputs = observation["lidar"], observation["state"]
+        outputs = observation["lidar"], observation["state"], observation.get("ranges", NO_RANGES)
         sensing.sense(*scene, rules.randomized, self._scenery, self._beams, self._rays(), *outputs)
+        if "ranges" in observation:
+            state = self.state[part]
+            goal = (state["goal_x"] - state["x"] + 1j * (state["goal_y"] - state["y"])) / np.exp(
+                1j * state["heading"]
+            )
+            observation["goal"][:] = np.stack([np.abs(goal), np.angle(goal)], axis=1)
+            observation["velocity"][:] = np.stack([state["v"], state["w"]], axis=1)
         if "period" in observation:
             observation["period"][:, 0] = self.state["period_s"][part]
         if self._lens:

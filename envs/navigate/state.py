@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from tiller.envs.episode import state_dtype
-from tiller.envs.navigate.water import WATER
+from tiller.envs.core.episode import state_dtype
+from tiller.envs.physics.hull import WATER
+from tiller.envs.physics.kinematics import MOTION_FIELDS
 
 REWARD_TERMS = ("termination", "position", "velocity", "progress", "turning")
 TERMINATION, POSITION, VELOCITY, PROGRESS, TURNING = range(len(REWARD_TERMS))
 
 STATE = state_dtype(
     len(REWARD_TERMS),
-    *((name, float) for name in ("cos", "sin", "v", "w", "goal_x", "goal_y")),
+    *MOTION_FIELDS,
+    *((name, float) for name in ("goal_x", "goal_y")),
     ("to_goal_m", float),  # by the trip's guide if it has one, or else straight
     ("slack_m", float),  # the vehicle can move this far before contact needs another look
     ("period_s", float),

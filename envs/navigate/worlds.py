@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.arrays import Array
+from tiller.envs.core.arrays import Array
+from tiller.envs.maps.site import Site
 from tiller.envs.navigate.options import NavigateOptions, goal_radius_m, length_scale, time_scale
-from tiller.envs.navigate.site import Site
-from tiller.envs.shapes import CONE, CUBE, CYLINDER, SHAPE, SPHERE
+from tiller.envs.physics.shapes import CONE, CUBE, CYLINDER, SHAPE, SPHERE
 from tiller.envs.vehicles import Vehicle
 
 LEG_TIME_S = 100.0
@@ -111,7 +111,7 @@ def build_world(options: NavigateOptions, vehicle: Vehicle) -> World:
         drifting=options.drifting * randomized,
     )
     if room is None:
-        from tiller.envs.navigate.maps import load_site  # its readers are slow to import
+        from tiller.envs.navigate.sites import load_site  # its readers are slow to import
 
         site = load_site(options, vehicle, built_in=list(ROOMS))
         rules = replace(

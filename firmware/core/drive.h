@@ -14,7 +14,7 @@ typedef struct {
     bool saturated;
 } Tracker;
 
-/* One step of the boat's adaptive controller: the law of `track` in envs/navigate/tracking.py. */
+/* One step of the boat's adaptive controller: the law of `track` in envs/physics/tracking.py. */
 void drive_thrusters(Tracker *tracker, float v, float w, const float estimate[AXES], float step_s,
                      float levels[CHANNELS]);
 

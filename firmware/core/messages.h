@@ -1,4 +1,4 @@
-/* What crosses the link, little-endian. hardware/protocol.py is the other end. */
+/* What crosses the link, little-endian. hardware/drivers/stm32_protocol.py is the other end. */
 #pragma once
 
 #include "vehicle.h"

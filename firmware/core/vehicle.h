@@ -1,4 +1,4 @@
-/* The numbers of one vehicle. hardware/firmware_build.py writes them from the Python record. */
+/* The numbers of one vehicle. hardware/install/firmware_build.py writes them from the Python record. */
 #pragma once
 
 #include <stdint.h>

@@ -10,9 +10,14 @@ from pathlib import Path
 from typing import Literal, Self
 
 from tiller.envs.vehicles import Vehicle
-from tiller.hardware.firmware_build import build, require
-from tiller.hardware.link import GYRO_RADPS_PER_COUNT, SHARP_EXPONENT, SHARP_M_AT_1_V, VOLTS_PER_COUNT
-from tiller.hardware.protocol import CHANNELS
+from tiller.hardware.drivers.stm32 import (
+    GYRO_RADPS_PER_COUNT,
+    SHARP_EXPONENT,
+    SHARP_M_AT_1_V,
+    VOLTS_PER_COUNT,
+)
+from tiller.hardware.drivers.stm32_protocol import CHANNELS
+from tiller.hardware.install.firmware_build import build, require
 
 Chip = Literal["qemu", "native"]
 

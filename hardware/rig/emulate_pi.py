@@ -14,9 +14,9 @@ import numpy as np
 
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
-from tiller.hardware.choice import Choice
-from tiller.hardware.deploy_pi import write_bundle
-from tiller.hardware.firmware_build import BUILDS, require
+from tiller.hardware.install.deploy_pi import write_bundle
+from tiller.hardware.install.firmware_build import BUILDS, require
+from tiller.hardware.runtime.choice import Choice
 
 FOLDER = BUILDS.with_name("aarch64")
 PYTHON = "3.11"
@@ -81,7 +81,7 @@ def main(choice: Choice) -> None:
         bundle = Path(folder)
         write_bundle(choice.load(), bundle)
         root, packages = system_root(), packages_for(bundle / "requirements.txt")
-        test: list[object] = ["-P", "-m", "tiller.hardware.selftest", "--robot", bundle / "robot.json"]
+        test: list[object] = ["-P", "-m", "tiller.hardware.checks.selftest", "--robot", bundle / "robot.json"]
         test += ["--policy", bundle / "policy.onnx"] if (bundle / "policy.onnx").exists() else []
         arm = "qemu-aarch64-static", "-cpu", "cortex-a72", "-L", root, root / f"usr/bin/python{PYTHON}"
         there = output_of(*arm, *test, PYTHONHOME=root / "usr", PYTHONPATH=f"{bundle / 'lib'}:{packages}")

@@ -13,12 +13,12 @@ from pydantic import PositiveInt
 
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import Fraction, Seed, parse
-from tiller.hardware import launch
-from tiller.hardware.choice import mission_for
 from tiller.hardware.rig.board import Chip
 from tiller.hardware.rig.rig import LOGS, Rig
-from tiller.hardware.rig.worlds import Pond, Road
-from tiller.hardware.robot import Robot, load_robot
+from tiller.hardware.rig.worlds import BoatWorld, CarWorld
+from tiller.hardware.runtime import startup
+from tiller.hardware.runtime.choice import mission_for
+from tiller.hardware.runtime.robot import Robot, load_robot
 
 LONGEST_S = 600
 FENCE_MARGIN_M = 0.2  # outside the walls, so that contact is what fails a boat there
@@ -76,7 +76,7 @@ def robot_for(course: Course, args: Args) -> Robot:
     return robot.changed(task=course.task, policy=args.policy)
 
 
-def with_trip(robot: Robot, pond: Pond) -> Robot:
+def with_trip(robot: Robot, pond: BoatWorld) -> Robot:
     """The boat with the pond's goal as its waypoint, and a fence round the pond."""
     corners = pond.simulator.world.site.segments[:, :2]
     (left, bottom), (right, top) = corners.min(axis=0) - FENCE_MARGIN_M, corners.max(axis=0) + FENCE_MARGIN_M
@@ -88,8 +88,12 @@ def with_trip(robot: Robot, pond: Pond) -> Robot:
 def play(course: Course, args: Args, seed: int, folder: Path) -> Episode:
     robot, name = robot_for(course, args), args.world or course.world
     vehicle = robot.vehicle.model_copy(update={"camera": robot.lens})  # as it was calibrated
-    world = Pond(vehicle, name, seed) if course.task == "navigate" else Road(vehicle, course.task, name, seed)
-    if isinstance(world, Pond):
+    world = (
+        BoatWorld(vehicle, name, seed)
+        if course.task == "navigate"
+        else CarWorld(vehicle, course.task, name, seed)
+    )
+    if isinstance(world, BoatWorld):
         robot = with_trip(robot, world)
     costs_s: list[float] = []
 
@@ -99,7 +103,7 @@ def play(course: Course, args: Args, seed: int, folder: Path) -> Episode:
         yield from rig.wait(LONGEST_S, until=lambda: world.outcome or rig.stop_cause)
 
     with Rig(robot, world, args.chip, folder, seed) as rig:
-        rig.run(mission_for(robot), launch.Args(), operator)
+        rig.run(mission_for(robot), startup.Args(), operator)
     return Episode(world.outcome or f"stopped: {rig.stop_cause}", world.time_s, costs_s)
 
 

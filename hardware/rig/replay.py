@@ -13,14 +13,14 @@ from tyro.conf import Positional
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.common.plots import figure
-from tiller.envs.arrays import Array
-from tiller.envs.metrics import lateral_error
+from tiller.envs.core.arrays import Array
+from tiller.envs.core.paths import lateral_error
 from tiller.envs.vehicles import Vehicle
-from tiller.hardware.choice import mission_for
 from tiller.hardware.deploy_usv import Boat
-from tiller.hardware.drive_log import read_robot, read_ticks
-from tiller.hardware.link import turn_radps
-from tiller.hardware.robot import Robot
+from tiller.hardware.drivers.stm32 import turn_radps
+from tiller.hardware.runtime.choice import mission_for
+from tiller.hardware.runtime.drive_log import read_robot, read_ticks
+from tiller.hardware.runtime.robot import Robot
 from tiller.policies import Pilot, load_driver
 
 

@@ -16,16 +16,16 @@ from typing import Self
 import numpy as np
 
 from tiller.common.files import write_text
-from tiller.envs.arrays import Array
-from tiller.hardware import launch
-from tiller.hardware.cameras import Feed
+from tiller.envs.core.arrays import Array
 from tiller.hardware.console import Console
-from tiller.hardware.loop import Clock
-from tiller.hardware.mission import Mission
-from tiller.hardware.protocol import NEUTRAL_US
+from tiller.hardware.drivers.cameras import Feed
+from tiller.hardware.drivers.stm32_protocol import NEUTRAL_US
 from tiller.hardware.rig.board import Board, Chip, ranger_counts
 from tiller.hardware.rig.sensors import Urg, UwbTag, Wire
-from tiller.hardware.robot import Robot
+from tiller.hardware.runtime import startup
+from tiller.hardware.runtime.loop import Clock
+from tiller.hardware.runtime.mission import Mission
+from tiller.hardware.runtime.robot import Robot
 
 SCAN_MS, FIX_MS, RANGER_MS = 100, 100, 40
 UWB_NOISE_M = 0.1
@@ -94,12 +94,12 @@ class Rig(Clock, Console):
         self._stack.close()
 
     def run(
-        self, kind: type[Mission], args: launch.Args, script: Script, console: Console | None = None
+        self, kind: type[Mission], args: startup.Args, script: Script, console: Console | None = None
     ) -> None:
         """Run a deploy loop until the script ends, which is the operator quitting."""
         self._script = script(self)
         args = replace(args, robot=str(self.save_robot()), logs=self.folder / LOGS)
-        launch.run(
+        startup.run(
             kind, args, self, lambda _, lens: _Camera(self, lens.width_px, lens.height_px), console or self
         )
 

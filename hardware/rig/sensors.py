@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tiller.envs.arrays import Array
-from tiller.hardware.hokuyo import DIGIT_OFFSET, Geometry, checksum
+from tiller.envs.core.arrays import Array
+from tiller.hardware.drivers.hokuyo import DIGIT_OFFSET, Geometry, checksum
 
 URG_04LX = Geometry(20, 5600, 1024, 44, 725, 384)
 LINE_CHARACTERS = 64

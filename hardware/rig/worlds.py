@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tiller.envs.arrays import Array
-from tiller.envs.episode import Outcome
-from tiller.envs.navigate import water
+from tiller.envs.core.arrays import Array
+from tiller.envs.core.episode import Outcome
+from tiller.envs.core.simulator import Purpose, Simulator
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.navigate.simulator import NavigateSimulator
-from tiller.envs.navigate.tracking import tracking_gains
-from tiller.envs.simulator import Purpose, Simulator
+from tiller.envs.physics import hull
+from tiller.envs.physics.tracking import tracking_gains
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle, lidar_of
-from tiller.hardware.link import turn_radps
+from tiller.hardware.drivers.stm32 import turn_radps
 from tiller.hardware.rig.rig import World
 
 ALL_ROUND = np.linspace(-math.pi, math.pi, 360, endpoint=False)
@@ -30,7 +30,7 @@ def _start(simulator: Simulator[Any], seed: int) -> None:
     simulator.reset(seed=seed)
 
 
-class Pond(World):
+class BoatWorld(World):
     """Navigate's water physics. The boat is held at a random heading until its thrusters first run."""
 
     def __init__(self, vehicle: Vehicle, world: str, seed: int) -> None:
@@ -49,7 +49,7 @@ class Pond(World):
         if self.outcome or not (self.time_s or levels.any()):
             return
         step_s, facing, rules = self.step_ms / 1000, cmath.rect(1, self.heading), self.simulator.world.rules
-        surge, sway, self.yaw_radps = water.push(
+        surge, sway, self.yaw_radps = hull.step_hull(
             self._water, self._hull, self._layout, levels, facing.real, facing.imag, step_s
         )
         moved = complex(surge, sway) * facing * step_s
@@ -77,7 +77,7 @@ class Pond(World):
         env["cos"], env["sin"] = math.cos(heading), math.sin(heading)
 
 
-class Road(World):
+class CarWorld(World):
     """A driving task in its hard physics, under its own test of success. Its clock starts with the motor."""
 
     step_ms = 10

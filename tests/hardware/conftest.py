@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from tiller.hardware import launch
-from tiller.hardware.choice import mission_for
 from tiller.hardware.rig.rig import Rig, World
-from tiller.hardware.robot import load_robot
+from tiller.hardware.runtime import startup
+from tiller.hardware.runtime.choice import mission_for
+from tiller.hardware.runtime.robot import load_robot
 
 # Classical drivers, so that these tests do not change with a shipped policy.
 DRIVERS = {
@@ -42,7 +42,7 @@ def rig_for(needs, robot, tmp_path):
         def rig_for(name, world=None, **changes):
             rig = stack.enter_context(Rig(robot(name, **changes), world or World(), "native", tmp_path))
             rig.play = lambda script, console=None, **flags: rig.run(
-                mission_for(rig.robot), launch.Args(**flags), script, console
+                mission_for(rig.robot), startup.Args(**flags), script, console
             )
             return rig
 

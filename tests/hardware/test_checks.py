@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tiller.common.errors import UserError
-from tiller.envs.ground import ground_to_pixel, pixel_grid, pixel_to_ground
+from tiller.envs.render.projection import ground_to_pixel, pixel_grid, pixel_to_ground
 from tiller.envs.vehicles import Camera
-from tiller.hardware.calibration import fit_camera
+from tiller.hardware.checks.calibration import fit_camera
 from tiller.hardware.rig.rig import World
 
 TRUE_CAMERA = Camera(fov_deg=80, height_m=0.2, pitch_deg=30, centre_x=0.48, k1=-0.1, k2=0.02)

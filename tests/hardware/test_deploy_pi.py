@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from tiller.common.errors import UserError
-from tiller.hardware import deploy_pi
-from tiller.hardware.robot import EXAMPLES
+from tiller.hardware.install import deploy_pi
+from tiller.hardware.runtime.robot import EXAMPLES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the vehicle's computer runs Linux")
 
@@ -130,7 +130,7 @@ def test_a_second_deploy_replaces_the_first_and_reuses_its_packages(pi):
 
 @pytest.mark.parametrize(
     ("damaged", "cause"),
-    [("policy.onnx", "self-test failed"), ("lib/tiller/hardware/launch.py", "did not start")],
+    [("policy.onnx", "self-test failed"), ("lib/tiller/hardware/runtime/startup.py", "did not start")],
 )
 def test_a_failed_deploy_leaves_the_last_one_running(pi, monkeypatch, capfd, damaged, cause):
     before, write_bundle = release(pi), deploy_pi.write_bundle

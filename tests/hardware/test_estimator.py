@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tiller.envs.vehicles import load_vehicle
-from tiller.hardware.estimator import Estimator
+from tiller.hardware.estimation.estimator import Estimator
 
 ANGLES = np.linspace(-2.1, 2.1, 682)
 STEP_S = 0.02

@@ -13,13 +13,14 @@ import pytest
 
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import load_vehicle
-from tiller.hardware import deploy_car, deploy_usv, drive_log, launch
-from tiller.hardware.cameras import open_feed
+from tiller.hardware import deploy_car, deploy_usv
 from tiller.hardware.console import SOCKET, Remote
+from tiller.hardware.drivers.cameras import open_feed
 from tiller.hardware.rig.board import ranger_counts
 from tiller.hardware.rig.rig import World
+from tiller.hardware.runtime import drive_log, startup
 from tiller.policies import Pilot
-from tiller.policies.random_driver import RandomDriver
+from tiller.policies.classical.random_policy import RandomPolicy
 
 both = pytest.mark.parametrize("name", ["usv", "picar"])
 
@@ -194,7 +195,7 @@ def test_a_policy_that_is_always_a_little_too_slow_is_stopped(rig_for, monkeypat
 def test_an_action_that_is_no_number_stops_it(rig_for, monkeypatch):
     def script(rig):
         yield from under_way(rig)
-        monkeypatch.setattr(RandomDriver, "act", lambda *_: np.full((1, 2), math.nan))
+        monkeypatch.setattr(RandomPolicy, "act", lambda *_: np.full((1, 2), math.nan))
         yield from rig.wait(0.2)
         assert "not a number" in rig.stop_cause
         yield from stays_still(rig)
@@ -277,7 +278,7 @@ def test_it_will_not_drive_under_sudo_which_hides_an_ssh_session(rig_for, monkey
     monkeypatch.setenv("SUDO_USER", "pi")
     rig = rig_for("usv")
     with pytest.raises(UserError, match="without sudo"):
-        launch.main(deploy_usv.Boat, launch.Args(robot=str(rig.save_robot())))
+        startup.main(deploy_usv.Boat, startup.Args(robot=str(rig.save_robot())))
 
 
 def test_leaving_the_fence_stops_the_boat(rig_for):

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from tiller.envs.navigate.tracking import TRACKER, track, tracking_gains
-from tiller.hardware import protocol
-from tiller.hardware.protocol import Kind, State
+from tiller.envs.physics.tracking import TRACKER, track, tracking_gains
+from tiller.hardware.drivers import stm32_protocol
+from tiller.hardware.drivers.stm32_protocol import Kind, State
 from tiller.hardware.rig.board import Board
-from tiller.hardware.robot import fingerprint, load_robot
+from tiller.hardware.runtime.robot import fingerprint, load_robot
 
 NEUTRAL = (1500,) * 6
 SAMPLE_MS = 18
@@ -23,7 +23,7 @@ class Host:
 
     def __init__(self, board, vehicle):
         self.board, self.vehicle, self.sequence = board, vehicle, 0
-        self.parser = protocol.TelemetryParser()
+        self.parser = stm32_protocol.TelemetryParser()
         self.send(b"")
 
     def send(self, data, duration_ms=SAMPLE_MS):
@@ -33,13 +33,13 @@ class Host:
 
     def frame(self, kind, payload=b""):
         self.sequence += 1
-        return protocol.encode(kind, self.sequence, payload)
+        return stm32_protocol.encode(kind, self.sequence, payload)
 
     def arming(self, trims=(1500, 500, 0) * 6, vehicle_id=None):
-        return protocol.ARM.pack(self.report.time_ms, vehicle_id or fingerprint(self.vehicle), *trims)
+        return stm32_protocol.ARM.pack(self.report.time_ms, vehicle_id or fingerprint(self.vehicle), *trims)
 
     def order(self, v, turn, estimate=(0, 0, 0), life_ms=200):
-        return protocol.COMMAND.pack(self.report.time_ms, life_ms, v, turn, *estimate)
+        return stm32_protocol.COMMAND.pack(self.report.time_ms, life_ms, v, turn, *estimate)
 
     def arm(self, **changes):
         self.send(self.frame(Kind.ARM, self.arming(**changes)))
@@ -159,8 +159,8 @@ def test_values_out_of_range_are_clamped_or_ignored(car):
     assert car.command(-5, 0) == NEUTRAL  # this car has no reverse
     for wrong in (math.nan, math.inf):
         assert car.command(wrong, 0) == car.command(1, 0, (0, wrong, 0)) == NEUTRAL
-    assert car.send(car.frame(Kind.JOG, protocol.JOG.pack(car.report.time_ms, 6, 1))) == NEUTRAL
-    assert car.send(car.frame(Kind.JOG, protocol.JOG.pack(car.report.time_ms, 0, 1)))[0] == 1650
+    assert car.send(car.frame(Kind.JOG, stm32_protocol.JOG.pack(car.report.time_ms, 6, 1))) == NEUTRAL
+    assert car.send(car.frame(Kind.JOG, stm32_protocol.JOG.pack(car.report.time_ms, 0, 1)))[0] == 1650
     assert car.report.ignored_frames == 5
 
 
@@ -168,7 +168,7 @@ def test_it_arms_only_for_its_own_vehicle_version_and_sound_trims(car):
     assert not car.arm(vehicle_id=fingerprint(load_robot("usv").vehicle))
     for motor in ((1600, 100, 0), (1500, 600, 0), (1500, 100, 300)):
         assert not car.arm(trims=motor + (1500, 0, 0) * 5)
-    body = struct.pack("<BBH", protocol.VERSION + 1, Kind.ARM, 1) + car.arming()
+    body = struct.pack("<BBH", stm32_protocol.VERSION + 1, Kind.ARM, 1) + car.arming()
     car.send(escaped(body + struct.pack("<I", zlib.crc32(body))))
     assert car.report.state == State.POWERED_UP
     assert car.arm()

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from tiller.common.errors import UserError
-from tiller.hardware.drive_log import FRAMES, TICKS, read_robot, read_ticks
 from tiller.hardware.rig import replay
-from tiller.hardware.robot import fingerprint, load_robot
+from tiller.hardware.runtime.drive_log import FRAMES, TICKS, read_robot, read_ticks
+from tiller.hardware.runtime.robot import fingerprint, load_robot
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "v1"
 

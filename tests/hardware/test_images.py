@@ -5,10 +5,11 @@ import subprocess
 
 import pytest
 
-from tiller.hardware import firmware_build, protocol
-from tiller.hardware.protocol import Kind, State
+from tiller.hardware.drivers import stm32_protocol
+from tiller.hardware.drivers.stm32_protocol import Kind, State
+from tiller.hardware.install import firmware_build
 from tiller.hardware.rig.board import QEMU
-from tiller.hardware.robot import fingerprint, load_robot
+from tiller.hardware.runtime.robot import fingerprint, load_robot
 
 NEUTRAL = (1500,) * 6
 
@@ -22,7 +23,7 @@ def test_it_boots_disarmed_drives_and_stops_when_the_host_falls_silent(needs, na
     assert (stack, entry >> 20, entry & 1) == (0x20020000, 0x080, 1)
 
     def reports():
-        parser = protocol.TelemetryParser()
+        parser = stm32_protocol.TelemetryParser()
         while data := qemu.stdout.read(4096):
             for report in parser.feed(data):
                 assert report.time_ms < 120_000
@@ -44,10 +45,10 @@ def test_it_boots_disarmed_drives_and_stops_when_the_host_falls_silent(needs, na
                 if report.pulses_us != NEUTRAL:
                     break
                 stamp_ms = report.time_ms
-                arm = protocol.ARM.pack(stamp_ms, fingerprint(vehicle), *(1500, 400, 25) * 6)
-                order = protocol.COMMAND.pack(stamp_ms, 200, 0.1, 0.1, 0, 0, 0)
-                arming = protocol.encode(Kind.ARM, 2 * count, arm) * (report.state != State.ARMED)
-                qemu.stdin.write(arming + protocol.encode(Kind.COMMAND, 2 * count + 1, order))
+                arm = stm32_protocol.ARM.pack(stamp_ms, fingerprint(vehicle), *(1500, 400, 25) * 6)
+                order = stm32_protocol.COMMAND.pack(stamp_ms, 200, 0.1, 0.1, 0, 0, 0)
+                arming = stm32_protocol.encode(Kind.ARM, 2 * count, arm) * (report.state != State.ARMED)
+                qemu.stdin.write(arming + stm32_protocol.encode(Kind.COMMAND, 2 * count + 1, order))
             assert report.pulses_us[0] > 1525
             report = next(it for it in stream if it.time_ms >= stamp_ms + 200)
             assert (report.state, report.pulses_us) == (State.EXPIRED, NEUTRAL)

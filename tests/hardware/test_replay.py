@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tiller.common.errors import UserError
-from tiller.hardware import drive_log
 from tiller.hardware.deploy_usv import Boat
-from tiller.hardware.devices import Stop
+from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.rig import replay
+from tiller.hardware.runtime import drive_log
 
 
 def drive(rig):

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from tiller.envs.vehicles import Camera
-from tiller.hardware import protocol
-from tiller.hardware.cameras import RibbonSource, ThreadedFeed, UsbSource
-from tiller.hardware.devices import Stop
-from tiller.hardware.hokuyo import Hokuyo, ScipParser, checksum, denoised, read_geometry, read_scan
-from tiller.hardware.link import Link
+from tiller.hardware.drivers import stm32_protocol
+from tiller.hardware.drivers.cameras import RibbonSource, ThreadedFeed, UsbSource
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.dwm1001 import Dwm1001, read_fix
+from tiller.hardware.drivers.hokuyo import Hokuyo, ScipParser, checksum, denoised, read_geometry, read_scan
+from tiller.hardware.drivers.stm32 import Link
 from tiller.hardware.rig.sensors import URG_04LX, Urg, UwbTag, scip_digits, scip_scan
-from tiller.hardware.robot import LidarWiring, UwbWiring
-from tiller.hardware.uwb import Dwm1001, read_fix
+from tiller.hardware.runtime.robot import LidarWiring, UwbWiring
 
 LENS = Camera(fov_deg=90, height_m=0.1, width_px=64, height_px=48)
 RANGES = np.linspace(0.5, 4, 682).round(3)
@@ -148,13 +148,13 @@ def mangled(data, chance):
 
 
 def telemetry(time_ms, state=0, accel=(0, 0, 0), gyro=(0, 0, 0), rangers=(0, 0)):
-    payload = protocol.TELEMETRY.pack(time_ms, 7, state, 0, 3, *accel, *gyro, *rangers, *[1500] * 6)
-    return protocol.encode(protocol.Kind.TELEMETRY, time_ms, payload)
+    payload = stm32_protocol.TELEMETRY.pack(time_ms, 7, state, 0, 3, *accel, *gyro, *rangers, *[1500] * 6)
+    return stm32_protocol.encode(stm32_protocol.Kind.TELEMETRY, time_ms, payload)
 
 
 def test_bad_streams_give_no_crash_and_no_false_reading_and_are_recovered_from():
     chance, (lidar, device, deliver) = random.Random(0), streaming()
-    uwb, tag, parser = Dwm1001(UwbWiring(port="none")), UwbTag(), protocol.TelemetryParser()
+    uwb, tag, parser = Dwm1001(UwbWiring(port="none")), UwbTag(), stm32_protocol.TelemetryParser()
     tag.reporting, false_scans = True, 0
     for count in range(1, 3000, 2):
         deliver(mangled(device.scan(count, RANGES), chance), 0)
@@ -173,7 +173,7 @@ def test_bad_streams_give_no_crash_and_no_false_reading_and_are_recovered_from()
 
 def test_repeated_telemetry_is_dropped_and_a_reset_is_not():
     stream = telemetry(500) + telemetry(518) + telemetry(518) + telemetry(500) + telemetry(18, state=1)
-    assert [it.time_ms for it in protocol.TelemetryParser().feed(stream)] == [500, 518, 18]
+    assert [it.time_ms for it in stm32_protocol.TelemetryParser().feed(stream)] == [500, 518, 18]
 
 
 @pytest.mark.parametrize(

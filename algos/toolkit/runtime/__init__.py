@@ -1,0 +1,1 @@
+"""What only `Run` reads: folders, checkpoints, validation and export."""

@@ -1,0 +1,62 @@
+"""The end of a run: export the policy, and judge that file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from tiller.algos.toolkit.args import RunArgs
+from tiller.algos.toolkit.runtime.export import export, quantize
+from tiller.common.video import save_video
+from tiller.envs.core.simulator import Purpose
+from tiller.envs.evaluation import MAP_OPTIONS, Trial, film, judge_worlds, play, trial_for
+from tiller.envs.interface import Interface, Policy
+from tiller.policies.file import PolicyFile
+
+LEARNED_SUCCESS_RATE = 0.5
+ROLLOUT_FRAMES = 100
+ROLLOUT_FPS = 15
+CALIBRATION_EPISODES = 256
+CALIBRATION_STRIDE = 8
+
+
+def closing_trials(args: RunArgs, policy: Policy) -> dict[str, Trial]:
+    """The worlds asked for, or else the standard test and any map file that was trained on."""
+    options = args.task
+    on_map = Path(options.world).is_file()
+    worlds = args.eval_worlds or (options.judged_on["world"], *[options.world] * on_map)
+    trials = {}
+    for world in worlds:
+        placing: dict[str, Any] = {
+            name: getattr(options, name, None) for name in MAP_OPTIONS if world == options.world
+        }
+        trials[world] = trial_for(policy, world=world, rate=args.eval_rate, threads=args.threads, **placing)
+    return trials
+
+
+def save_rollout(trial: Trial, path: Path) -> None:
+    save_video(film(trial, 1, ROLLOUT_FRAMES), path, ROLLOUT_FPS)
+
+
+def ship(network: nn.Module, interface: Interface, args: RunArgs, folder: Path, int8: bool) -> dict[str, Any]:
+    """Write the policy files and the rollout. Returns the files' figures."""
+    path = folder / "policy.onnx"
+    export(network, interface, path)
+    policy = PolicyFile(path)
+    trials = closing_trials(args, policy)
+    result = judge_worlds(trials, args.eval_episodes)
+    save_rollout(next(iter(trials.values())), folder / "rollout.gif")
+    if int8:
+        trial = Trial(policy, args.task, interface.vehicle, purpose=Purpose.VALIDATION, threads=args.threads)
+        simulator = trial.simulator(CALIBRATION_EPISODES)
+        seen = [
+            simulator.observation
+            for step, _ in enumerate(play(trial, simulator))
+            if step % CALIBRATION_STRIDE == 0
+        ]
+        feeds = [{name: np.array(observation[name]) for name in policy.inputs} for observation in seen]
+        small_path = folder / "policy-int8.onnx"
+        quantize(path, interface, feeds, small_path)
+        result["int8"] = judge_worlds(closing_trials(args, PolicyFile(small_path)), args.eval_episodes)
+    return result | {"learned": result["success_rate"] >= LEARNED_SUCCESS_RATE}

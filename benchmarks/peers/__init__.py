@@ -1,0 +1,1 @@
+"""Other people's simulators and trainers, set up for comparison."""

@@ -1,0 +1,187 @@
+"""Tables and charts that set a study's contenders side by side."""
+
+import math
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiller.benchmarks.reporting import learning
+from tiller.benchmarks.reporting.columns import transposed
+from tiller.benchmarks.reporting.intervals import CONFIDENCE, Estimate
+from tiller.benchmarks.reporting.page import PERCENT_AXIS, Page, shown
+from tiller.benchmarks.reporting.study import Study, Summary, colours, over_seeds
+from tiller.common.errors import UserError
+
+# A summary for each seed, by contender and then by the world's short name.
+Results = dict[str, dict[str, list[Summary]]]
+
+ALL_WORLDS, TRAINING = "(all)", "(training)"
+MOST_COLUMNS = 8
+BARS_WIDTH = 0.8  # of the space between two worlds
+CHARTED = 4  # the first of a task's metrics
+SPEED = {"mean_speed": "Speed (m/s)"}
+ENDINGS = {"collision_rate": "Collisions (%)", "timeout_rate": "Time-outs (%)"}
+METRICS = {
+    "navigate": {
+        "smoothness_deg": "Smoothness, eq. 12 (degrees a step)",
+        "mean_action_change": "Change of action",
+        "path_ratio": "Path over the straight distance",
+        **ENDINGS,
+        **SPEED,
+        "mean_distance": "Distance (m)",
+        "mean_steps": "Steps",
+        "lateral_error": "Lateral error, eq. 13 (m)",
+    },
+    "car2d": {
+        **ENDINGS,
+        "off_course_rate": "Off the road (%)",
+        **SPEED,
+        "least_clearance_m": "Least clearance (m)",
+    },
+    "line": {
+        **SPEED,
+        "completion": "Completion (%)",
+        "mean_deviation": "Deviation (m)",
+        "finish_rate": "Laps finished (%)",
+        "lap_time": "Time of finished laps (s)",
+    },
+    "lane": {
+        "mean_lane_distance": "Distance in the right lane (m)",
+        **SPEED,
+        "mean_deviation": "Deviation (m)",
+        "mean_survival_time": "Survival (s)",
+        "mean_heading_error_deg": "Heading error (degrees)",
+        "mean_wrong_lane_time": "Time in the wrong lane (s)",
+    },
+}
+
+
+def compare(study: Study, page: Page) -> None:
+    """What every task's report has: results by world, time to converge, and learning curves."""
+    rate = f"{study.rate:g} decisions a second" if study.rate else "each policy's own rate"
+    page.say(
+        f"Means over seeds, with Student's {CONFIDENCE:.0%} confidence intervals. Everyone drives the same "
+        f"{study.episodes} episodes in each world, at {rate}. A single seed has no interval, and nor has "
+        "a classical controller."
+    )
+    if others := [arm.name for arm in study.arms if arm.vehicle != study.arms[0].vehicle]:
+        page.warn(
+            f"Not on the vehicle of {study.arms[0].name} and the classical controllers: {', '.join(others)}. "
+            "Worlds and time limits may scale with the vehicle."
+        )
+    results = _gather(study, page)
+    labels = {"success_rate": "Success (%)"} | METRICS.get(study.task, SPEED)
+    for metric, label in (labels | {"mean_return": "Return, at the default reward"}).items():
+        _table(page, results, metric, label)
+    _chart(study, page, results, dict(list(labels.items())[:CHARTED]))
+    for name, seeds in learning.compare(study, page).items():
+        results[name][TRAINING] = seeds
+    _write_csv(study, page, results)
+
+
+def success_against(
+    study: Study, page: Page, setting: str, values: Sequence[float], label: str, world: str
+) -> None:
+    """A figure and a CSV file of the success rate as one setting of the world changes."""
+    name, episodes = f"success_by_{setting}", study.figure_episodes
+    rows: list[list[str | float]] = [["arm", setting, "success_rate", "margin", "seeds", "episodes"]]
+    caption = f"On {world}, {episodes} episodes a point and seed. Bands are the confidence intervals."
+    page.heading(f"Success against {label}")
+    with page.picture(name, caption, legend=colours(study.skilled), panel_inches=(6.5, 3.8)) as (panel,):
+        for contender in study.skilled:
+            points = []
+            for value in values:
+                seeds = study.measure(contender, world, episodes, **{setting: value})
+                point = over_seeds(seeds, "success_rate")
+                points.append((point.mean, point.margin))
+                rows.append([contender.name, value, point.mean, point.margin, point.count, episodes])
+            means, margins = 100 * np.transpose(points)
+            panel.plot(values, means, "o-", color=contender.colour, markersize=3)
+            panel.fill_between(
+                values, means - margins, means + margins, color=contender.colour, alpha=0.12, lw=0
+            )
+        panel.set(xlabel=label, ylabel="success (%)", ylim=PERCENT_AXIS)
+    page.write_csv(f"{name}.csv", rows)
+
+
+def _gather(study: Study, page: Page) -> Results:
+    results: Results = {contender.name: {} for contender in study.everyone}
+    for world, name in study.worlds.items():
+        print(f"Measuring on {name}", file=sys.stderr)
+        for contender in study.everyone:
+            try:
+                results[contender.name][name] = study.results(contender, world)
+            except UserError as error:  # such as a map that stayed on the machine that trained
+                results[contender.name][name] = [{} for _ in contender.policies]
+                page.warn(f"{contender.name} was not measured on {name}: {error}")
+    if len(study.worlds) > 1:
+        for by_world in results.values():
+            by_world[ALL_WORLDS] = [_pooled(seed) for seed in zip(*by_world.values(), strict=True)]
+    return results
+
+
+def _pooled(worlds: tuple[Summary, ...]) -> Summary:
+    """Only metrics that every world has, so that no one gains by missing the hard ones."""
+    shared = [name for name in worlds[0] if all(name in world for world in worlds)]
+    means = {name: float(np.mean([world[name] for world in worlds])) for name in shared}
+    return means | {"episodes": sum(world.get("episodes", 0) for world in worlds)}
+
+
+def _estimates(results: Results, metric: str) -> dict[str, dict[str, Estimate]]:
+    return {
+        name: {world: over_seeds(seeds, metric) for world, seeds in by_world.items()}
+        for name, by_world in results.items()
+    }
+
+
+def _table(page: Page, results: Results, metric: str, label: str) -> None:
+    figures = _estimates(results, metric)
+    worlds = [it for it in next(iter(figures.values())) if any(row[it].count for row in figures.values())]
+    if not worlds:
+        return
+    rows = [["", *worlds]]
+    rows += [[name, *(shown(row[world], "%" in label) for world in worlds)] for name, row in figures.items()]
+    page.heading(label)
+    page.table(transposed(rows) if len(worlds) > MOST_COLUMNS else rows)
+
+
+def _chart(study: Study, page: Page, results: Results, labels: dict[str, str]) -> None:
+    worlds, everyone = list(study.worlds.values()), study.everyone
+    if len(worlds) > MOST_COLUMNS:
+        worlds = [ALL_WORLDS]
+    width, inches = BARS_WIDTH / len(everyone), (max(4.2, len(worlds)), 3.1)
+    page.heading("Side by side")
+    caption = "Means over seeds, with their confidence intervals."
+    with page.picture("comparison", caption, len(labels), 2, colours(everyone), inches) as panels:
+        for panel, (metric, label) in zip(panels, labels.items(), strict=True):
+            figures, scale = _estimates(results, metric), 100 if "%" in label else 1
+            for place, contender in enumerate(everyone):
+                bars = [figures[contender.name][world] for world in worlds]
+                panel.bar(
+                    np.arange(len(worlds)) - BARS_WIDTH / 2 + (place + 0.5) * width,
+                    [scale * bar.mean for bar in bars],
+                    width,
+                    color=contender.colour,
+                    yerr=[scale * bar.margin for bar in bars],
+                    error_kw={"linewidth": 0.7},
+                )
+            panel.set(title=label, ylim=(0, PERCENT_AXIS[1]) if "%" in label else None, axisbelow=True)
+            panel.set_xticks(range(len(worlds)), worlds, rotation=20 * (max(map(len, worlds)) > 10))
+
+
+def _write_csv(study: Study, page: Page, results: Results) -> None:
+    means: list[list[str | float]] = [["arm", "world", "metric", "mean", "margin", "seeds"]]
+    each: list[list[str | float]] = [["arm", "seed", "world", "metric", "value"]]
+    for contender in study.everyone:
+        numbers: list[str | float] = [*(run.seed for run in contender.runs)] or [""]
+        for world, seeds in results[contender.name].items():
+            for metric in dict.fromkeys(name for seed in seeds for name in seed):
+                figure = over_seeds(seeds, metric)
+                means.append([contender.name, world, metric, figure.mean, figure.margin, figure.count])
+                each += [
+                    [contender.name, number, world, metric, summary.get(metric, math.nan)]
+                    for number, summary in zip(numbers, seeds, strict=True)
+                ]
+    page.write_csv("results.csv", means)
+    page.write_csv("seeds.csv", each)

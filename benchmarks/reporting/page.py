@@ -1,0 +1,106 @@
+"""A report's files: one Markdown page with its pictures, and CSV tables. Users' text stays text in all."""
+
+import csv
+import io
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from matplotlib.lines import Line2D
+
+from tiller.benchmarks.reporting.columns import aligned
+from tiller.benchmarks.reporting.intervals import Estimate
+from tiller.common.files import write_text
+from tiller.common.plots import PANEL_INCHES, figure
+
+MISSING = "-"
+PERCENT_AXIS = (-3, 103)  # with room for lines at either end
+LEGEND_INCHES_A_LETTER, LEGEND_HANDLE_INCHES, LEGEND_ROW_INCHES = 0.075, 0.65, 0.2
+
+
+class Page:
+    def __init__(self, folder: Path, title: str) -> None:
+        self.folder = folder
+        self._blocks = [f"# {plain(title)}"]
+
+    def heading(self, text: str) -> None:
+        self._blocks.append(f"## {plain(text)}")
+
+    def say(self, text: str) -> None:
+        self._blocks.append(plain(text))
+
+    def warn(self, text: str) -> None:
+        """Say it on the terminal too."""
+        print(text, file=sys.stderr)
+        self.say(text)
+
+    def table(self, rows: Sequence[Sequence[str]]) -> None:
+        """The first row is the header, and the first column holds names."""
+        header, *body = aligned([[plain(cell) for cell in row] for row in rows], least_width=3)
+        rule = ["-" * len(header[0]), *(":".rjust(len(cell), "-") for cell in header[1:])]
+        self._blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body)))
+
+    @contextmanager
+    def picture(
+        self,
+        name: str,
+        caption: str,
+        panels: int = 1,
+        columns: int = 3,
+        legend: dict[str, str] | None = None,
+        panel_inches: tuple[float, float] = PANEL_INCHES,
+    ) -> Iterator[Sequence[Any]]:
+        """Yield axes for `name`.png. `legend` gives each name's colour."""
+        with figure(self.folder / f"{name}.png", panels, columns) as axes:
+            drawing, (rows, columns) = axes[0].figure, axes[0].get_gridspec().get_geometry()
+            drawing.set_size_inches(columns * panel_inches[0], rows * panel_inches[1])
+            yield axes
+            if legend:
+                _add_legend(drawing, legend)
+        self._blocks += [f"![{name}]({name}.png)", plain(caption)]
+
+    def write_csv(self, name: str, rows: Iterable[Sequence[str | float]]) -> None:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([_csv_cell(cell) for cell in row] for row in rows)
+        write_text(self.folder / name, text.getvalue())
+
+    def save(self) -> Path:
+        path = self.folder / "report.md"
+        write_text(path, "\n\n".join(self._blocks) + "\n")
+        return path
+
+
+def plain(text: str) -> str:
+    """Markdown that shows this text as it is, on one line."""
+    return re.sub(r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", " ".join(text.split()))
+
+
+def shown(figure: Estimate, percent: bool = False) -> str:
+    """A mean and its margin, to three figures of the larger, or a tenth of a point."""
+    if not figure.count:
+        return MISSING
+    numbers = [100 * it if percent else it for it in (figure.mean, figure.margin) if not math.isnan(it)]
+    largest = max(map(abs, numbers))
+    decimals = 1 if percent else min(max(2 - math.floor(math.log10(largest or 100)), 0), 4)
+    return " ± ".join(f"{number:,.{decimals}f}" for number in numbers)
+
+
+def _add_legend(drawing: Any, colours: dict[str, str]) -> None:
+    """Below the panels. The figure grows to hold it, however many and long the names."""
+    width, height = drawing.get_size_inches()
+    entry = LEGEND_HANDLE_INCHES + LEGEND_INCHES_A_LETTER * max(map(len, colours))
+    across = max(1, int(width // entry))
+    drawing.set_size_inches(max(width, entry), height + LEGEND_ROW_INCHES * math.ceil(len(colours) / across))
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in colours.values()]
+    drawing.legend(handles, list(colours), loc="outside lower center", ncols=across, frameon=False)
+
+
+def _csv_cell(cell: str | float) -> str:
+    if isinstance(cell, str):  # a spreadsheet would run these as formulas
+        text = " ".join(cell.split())
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return "" if math.isnan(cell) else f"{cell:.9g}"

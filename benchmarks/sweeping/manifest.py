@@ -1,0 +1,93 @@
+"""sweep.json: a sweep's arms in order, and the flags that each run began under."""
+
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tiller.benchmarks.sweeping.jobs import Job, begun
+from tiller.common.errors import UserError
+from tiller.common.files import write_json
+
+MANIFEST = "sweep.json"
+# Flags that say where a run goes and how it is watched, and not what it is.
+INCIDENTAL = ("seed", "run_dir", "resume", "device", "threads", "watch", "checkpoint_seconds")
+
+
+def incidental(flag: str) -> bool:
+    return flag.replace("-", "_") in INCIDENTAL or flag.startswith("wandb")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    return parse_json(path.read_bytes(), str(path))
+
+
+def parse_json(text: bytes, source: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(content := json.loads(text), dict):
+            return content
+    raise UserError(f"{source} is damaged")
+
+
+def arm_order(root: Path) -> list[str]:
+    """Empty if `root` is no sweep's folder."""
+    return list(_read(root).get("arms", []))
+
+
+def enrol(root: Path, jobs: list[Job], arms: list[str], shipped_flags: Collection[str]) -> None:
+    """Note each run's flags, so that one begun under others is never taken for it.
+
+    `shipped_flags` come from a file of Tiller's own, which gains a line when a trainer gains a flag.
+    """
+    runs = _read(root).get("runs", {})
+    for job in jobs:
+        now = {"program": Path(job.program[-1]).name} | {
+            f"--{name}": _value_text(words) for name, words in job.flags.items() if not incidental(name)
+        }
+        if job.name in runs and begun(root / job.name):
+            _check_unchanged(root / job.name, runs[job.name], now, shipped_flags)
+        else:
+            runs[job.name] = now
+    write_json(root / MANIFEST, {"arms": arms, "runs": runs})
+
+
+def _read(root: Path) -> dict[str, Any]:
+    return read_json(root / MANIFEST) if (root / MANIFEST).exists() else {}
+
+
+def _check_unchanged(
+    folder: Path, noted: dict[str, str], now: dict[str, str], shipped_flags: Collection[str]
+) -> None:
+    trained_with = read_json(folder / "config.json").get("args", {})
+    before = {f"--{name.replace('_', '-')}": str(value) for name, value in trained_with.items()} | noted
+    for flag in noted | now:
+        if flag not in before and flag.removeprefix("--") in shipped_flags:
+            continue
+        if flag not in before or flag not in now or _meaning(before[flag]) != _meaning(now[flag]):
+            old, new = (json.dumps(it[flag]) if flag in it else "unset" for it in (before, now))
+            raise UserError(
+                f"{folder} was begun with {flag} {old}, which is now {new}; "
+                "give the same flags, or another --run-dir"
+            )
+
+
+def _value_text(words: list[str]) -> str:
+    """What follows the flag, with or without an equals sign. A bare switch stands for itself."""
+    flag, *values = words
+    return " ".join([*flag.split("=", 1)[1:], *values]) or flag
+
+
+def _meaning(text: str) -> list[str]:
+    """Equal for two spellings of one value: 2e6 and 2000000, a b and ['a', 'b'], --no-muon and false."""
+    if text.startswith("--"):
+        text = str(not text.startswith(("--no-", "--no_")))
+    return [_item(word) for word in re.findall(r"""[^\s,'"()\[\]]+""", text)]
+
+
+def _item(word: str) -> str:
+    try:
+        return str(float(word))
+    except ValueError:
+        return word.lower() if word.lower() in ("true", "false") else word

@@ -1,0 +1,1 @@
+"""The batched simulator, episodes, random streams and the kernel decorator."""

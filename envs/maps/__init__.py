@@ -1,0 +1,1 @@
+"""Floors read from files or generated, and the trips and routes across them."""

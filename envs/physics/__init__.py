@@ -1,0 +1,1 @@
+"""Geometry, shapes, and how vehicles and everything else move."""

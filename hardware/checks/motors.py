@@ -1,0 +1,90 @@
+"""`--wheels-up`: which way does each motor turn, and where is the steering's centre?"""
+
+import math
+
+from tiller.common.errors import UserError
+from tiller.envs.vehicles import Vehicle
+from tiller.hardware.checks.dialogue import Bench
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.stm32_protocol import MAX_TRIM_US, NEUTRAL_US
+
+JOG_S, JOG_LEVEL = 1.0, 0.3
+CENTRE_STEP_US = 10
+PUSHES = ("ahead", "ahead-left", "left", "astern-left", "astern", "astern-right", "right", "ahead-right")
+STOPPED = "the operator stopped the check"
+
+
+def check_motors(bench: Bench) -> None:
+    """Jogs one output at a time, each on the operator's word, and prints the table that puts them right."""
+    link, robot = bench.mission.link, bench.mission.robot
+    bench.require(link.check)
+    if bench.ask("Lift the vehicle, or hold the boat, and keep clear of what turns. Type arm.") != "arm":
+        raise UserError("the check was not started")
+    for channel, (name, output) in enumerate(robot.channels().items()):
+        if _runs_in_reverse(bench, channel, name):
+            link.outputs[name] = output.model_copy(update={"span_us": -output.span_us})
+        if name == "steering":
+            _centre(bench, channel, name)
+    if link.outputs == robot.channels():
+        bench.console.say("The outputs agree with the robot file.")
+        return
+    bench.console.say("Put this in the robot file, in place of its [outputs]:\n\n[outputs]")
+    for name, output in link.outputs.items():
+        bench.console.say(f"{name} = {{ {', '.join(f'{key} = {value}' for key, value in output)} }}")
+    raise UserError("the outputs do not agree with the robot file")
+
+
+def _runs_in_reverse(bench: Bench, channel: int, name: str) -> bool:
+    effect, answer = _effect(bench.mission.robot.vehicle, channel, name), ""
+    while not answer.startswith(("y", "r")):
+        if bench.ask(f"Press Enter to run {name} for a second. It should {effect}."):
+            raise UserError(STOPPED)
+        if _jog(bench, channel, 1.0 if name == "steering" else JOG_LEVEL, JOG_S) is not None:
+            raise UserError(STOPPED)
+        answer = bench.ask("y: it did. r: the reverse. n: nothing, or another one. Enter: again.")
+        if answer.startswith("n"):
+            raise UserError(f"{name} is output {channel + 1} of the board; check its wiring and its span_us")
+    return answer.startswith("r")
+
+
+def _effect(vehicle: Vehicle, channel: int, name: str) -> str:
+    if vehicle.drive == "thrusters" and vehicle.hull:
+        heading_deg = vehicle.hull.thrusters[channel].yaw_deg
+        return "push the boat " + PUSHES[round(heading_deg / 360 * len(PUSHES)) % len(PUSHES)]
+    return "turn the wheels left" if name == "steering" else "drive forward"
+
+
+def _centre(bench: Bench, channel: int, name: str) -> None:
+    """A disarmed servo goes back to neutral, so each centre is held until the operator has judged it."""
+    outputs = bench.mission.link.outputs
+    step_left_us = int(math.copysign(CENTRE_STEP_US, outputs[name].span_us))
+    while True:
+        bench.console.say("Are the wheels straight? y: yes. l: they point left. r: they point right.")
+        answer = _jog(bench, channel, 0.0, math.inf) or ""
+        if answer.startswith("y"):
+            return
+        if not answer.startswith(("l", "r")):
+            raise UserError(STOPPED)
+        centre_us = outputs[name].centre_us + (step_left_us if answer.startswith("r") else -step_left_us)
+        if abs(centre_us - NEUTRAL_US) > MAX_TRIM_US:
+            raise UserError(f"the steering's centre is over {MAX_TRIM_US} us from neutral; reseat its horn")
+        outputs[name] = outputs[name].model_copy(update={"centre_us": centre_us})
+
+
+def _jog(bench: Bench, channel: int, level: float, duration_s: float) -> str | None:
+    """Hold one output at a level. A typed line ends that at once, and is returned."""
+    link = bench.mission.link
+    for _ in bench.ticks(link.stale_s):  # until the board has reported the last stop
+        pass
+    link.arm(bench.clock.now())
+    try:
+        for now_s in bench.ticks(duration_s):
+            link.check(now_s)
+            if lines := bench.console.lines(now_s):
+                return lines[0]
+            link.jog(channel, level)
+    except Stop as cause:
+        raise UserError(str(cause)) from None
+    finally:
+        link.stop()
+    return None

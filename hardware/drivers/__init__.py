@@ -1,0 +1,1 @@
+"""One file a device: bases, scanners, localizers and cameras."""

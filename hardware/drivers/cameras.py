@@ -1,0 +1,164 @@
+"""USB cameras through OpenCV, and ribbon cameras through picamera2."""
+
+import math
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+
+from tiller.envs.core.arrays import Array
+from tiller.envs.vehicles import Camera
+from tiller.hardware.drivers.devices import REOPEN_S, Device, Stop
+from tiller.hardware.runtime.robot import CameraWiring
+
+FRAMES_PER_S = 55  # asked for; a camera gives the nearest rate that it has
+BLIND_LEVELS = 2.0  # a picture whose grey levels deviate less than this shows nothing
+THUMBNAIL_PX = 32, 24
+
+
+class Feed(Device):
+    """A camera's newest frame."""
+
+    name = "camera"
+    stale_s = 0.3
+
+    @abstractmethod
+    def frame(self) -> Array:
+        """RGB, the right way up."""
+
+    def picture(self) -> Array:
+        """The newest frame, unless it is blank."""
+        frame = self.frame()
+        if thumbnail(frame).std() < BLIND_LEVELS:
+            raise Stop("camera: it is blind, with a blank picture")
+        return frame
+
+
+def thumbnail(frame: Array) -> Array:
+    """Grey and tiny. Each pixel is the mean of 16 samples, which takes most of a dark frame's noise out."""
+    width, height = THUMBNAIL_PX
+    sampled = cv2.resize(frame, (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(cv2.cvtColor(sampled, cv2.COLOR_RGB2GRAY), THUMBNAIL_PX, interpolation=cv2.INTER_AREA)
+
+
+class Source(Protocol):
+    """Its constructor and `read` raise OSError when the camera is not there."""
+
+    def read(self) -> Array:
+        """Blocks until the next RGB frame."""
+
+    def close(self) -> None: ...
+
+
+class UsbSource:
+    def __init__(self, device: int | str, lens: Camera) -> None:
+        self._capture = cv2.VideoCapture(device)
+        if not self._capture.isOpened():
+            raise OSError(f"cannot open device {device}")
+        self._capture.set(cv2.CAP_PROP_FRAME_WIDTH, lens.width_px)
+        self._capture.set(cv2.CAP_PROP_FRAME_HEIGHT, lens.height_px)
+        self._capture.set(cv2.CAP_PROP_FPS, FRAMES_PER_S)
+
+    def read(self) -> Array:
+        succeeded, bgr = self._capture.read()
+        if not succeeded:
+            raise OSError("it is unplugged")
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+    def close(self) -> None:
+        self._capture.release()
+
+
+def import_picamera2() -> Any:
+    try:
+        import picamera2
+    except ImportError as error:
+        raise OSError(
+            f"a ribbon camera needs picamera2: sudo apt install python3-picamera2 ({error})"
+        ) from None
+    return picamera2
+
+
+class RibbonSource:
+    def __init__(self, lens: Camera) -> None:
+        try:
+            self._camera = import_picamera2().Picamera2()
+        except (IndexError, RuntimeError) as error:
+            raise OSError(f"cannot open the ribbon camera: {error}") from None
+        # picamera2 names formats by the bits of a little-endian word, so its BGR888 is R, G, B in memory.
+        stream = {"size": (lens.width_px, lens.height_px), "format": "BGR888"}
+        # Left to itself it picks a fast sensor mode that crops the view.
+        modes = self._camera.sensor_modes
+        whole = min(modes, key=lambda mode: (-math.prod(mode["crop_limits"][2:]), -mode["fps"]))
+        controls = {"FrameRate": min(FRAMES_PER_S, whole["fps"])}
+        self._camera.configure(
+            self._camera.create_video_configuration(stream, raw={"size": whole["size"]}, controls=controls)
+        )
+        self._camera.start()
+
+    def read(self) -> Array:
+        return np.asarray(self._camera.capture_array())
+
+    def close(self) -> None:
+        self._camera.close()
+
+
+class ThreadedFeed(Feed):
+    """Reads in a thread, so that frames never queue up and a camera that hangs holds nothing up."""
+
+    def __init__(self, connect: Callable[[], Source], lens: Camera, upside_down: bool = False) -> None:
+        super().__init__()
+        self._connect, self._lens, self._upside_down = connect, lens, upside_down
+        self._source: Source | None = None
+        self._newest = self._polled = np.zeros((1, 1, 3), np.uint8)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._read_frames, name="camera", daemon=True)
+
+    def open(self) -> None:
+        try:
+            self._source = self._connect()
+        except OSError as error:
+            raise OSError(f"camera: {error}") from None
+
+    def poll(self, now_s: float) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+        if self._newest is not self._polled:
+            self._polled, self.heard_s = self._newest, now_s
+
+    def frame(self) -> Array:
+        return self._polled
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.is_alive():
+            self._thread.join(REOPEN_S)
+
+    def _read_frames(self) -> None:
+        while not self._closing.is_set():
+            try:
+                with closing(self._source or self._connect()) as source:
+                    self._source = None
+                    while not self._closing.is_set():
+                        self._newest, self.trouble = self._upright(source.read()), ""
+            except OSError as error:
+                self.trouble = str(error)
+                self._closing.wait(REOPEN_S)
+
+    def _upright(self, frame: Array) -> Array:
+        height, width = frame.shape[:2]
+        if not math.isclose(width / height, self._lens.width_px / self._lens.height_px, rel_tol=0.02):
+            wanted = f"{self._lens.width_px} x {self._lens.height_px}"
+            raise OSError(f"its frames are {width} x {height}, and its calibration is for {wanted}")
+        return cv2.rotate(frame, cv2.ROTATE_180) if self._upside_down else frame
+
+
+def open_feed(wiring: CameraWiring, lens: Camera) -> Feed:
+    def connect() -> Source:
+        return RibbonSource(lens) if wiring.ribbon else UsbSource(wiring.device, lens)
+
+    return ThreadedFeed(connect, lens, wiring.upside_down)

@@ -1,0 +1,167 @@
+"""Hokuyo lidars, over SCIP 2.0."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tiller.envs.core.arrays import Array
+from tiller.hardware.drivers.devices import SerialDevice, Stop
+from tiller.hardware.runtime.robot import LidarWiring
+
+MAX_REPLY_BYTES = 1 << 15
+FIRST_DISTANCE_MM = 20  # smaller values are error codes
+RESTART_S = 1.5
+NEIGHBOURS, NOISE_DEVIATIONS = 3, 4
+DIGIT_OFFSET = 0x30
+SCAN_REQUEST = re.compile(rb"[GM]([DSE])(\d{4})(\d{4})(\d\d)")
+# For each encoding: the characters of a range, and of a whole beam with its intensity.
+WIDTHS = {b"S": (2, 2), b"D": (3, 3), b"E": (3, 6)}
+
+
+class Reply(NamedTuple):
+    echo: bytes
+    status: bytes
+    lines: list[bytes]  # with their checksums
+
+
+class Geometry(NamedTuple):
+    """From the reply to PP."""
+
+    min_mm: int
+    max_mm: int
+    steps_per_turn: int
+    first_step: int
+    last_step: int
+    front_step: int
+
+
+class Scan(NamedTuple):
+    """As in REP 117: NaN is an error, -inf is too close, and +inf is too far."""
+
+    stamp_ms: int
+    ranges: Array
+    angles: Array
+
+
+def checksum(text: bytes) -> bytes:
+    return bytes([(sum(text) & 0x3F) + DIGIT_OFFSET])
+
+
+class ScipParser:
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def feed(self, data: bytes) -> list[Reply]:
+        *blocks, rest = (self._rest + data).split(b"\n\n")
+        self._rest = rest[-MAX_REPLY_BYTES:]
+        replies = [block.lstrip(b"\n").split(b"\n") for block in blocks]
+        return [Reply(lines[0], lines[1][:2], lines[2:]) for lines in replies if len(lines) > 1]
+
+
+def read_geometry(reply: Reply) -> Geometry | None:
+    """None unless this is a sound reply to PP."""
+    values = {line[:4]: line[5:-2] for line in reply.lines if checksum(line[:-2]) == line[-1:]}
+    numbers = [values.get(key, b"") for key in (b"DMIN", b"DMAX", b"ARES", b"AMIN", b"AMAX", b"AFRT")]
+    if reply.echo != b"PP" or not all(number.isdigit() and len(number) < 8 for number in numbers):
+        return None
+    geometry = Geometry(*map(int, numbers))
+    return geometry if geometry.first_step < geometry.last_step <= geometry.steps_per_turn < 10_000 else None
+
+
+def read_scan(reply: Reply, geometry: Geometry) -> Scan | None:
+    """None unless this is a whole scan, and every checksum holds."""
+    request = SCAN_REQUEST.match(reply.echo)
+    if not request or reply.status not in (b"00", b"99") or len(reply.lines) < 2 or len(reply.lines[0]) != 5:
+        return None
+    if any(checksum(line[:-1]) != line[-1:] for line in reply.lines):
+        return None
+    first, last, cluster = int(request[2]), int(request[3]), int(request[4]) or 1
+    steps, (width, stride) = np.arange(first, last + 1, cluster), WIDTHS[request[1]]
+    digits = np.frombuffer(b"".join(line[:-1] for line in reply.lines), np.uint8) - np.uint8(DIGIT_OFFSET)
+    if len(digits) != 4 + len(steps) * stride or digits.max() > 0x3F:
+        return None
+    millimetres = _numbers(digits[4:].reshape(-1, stride)[:, :width])
+    ranges = millimetres / 1000
+    ranges[millimetres > min(geometry.max_mm, 64**width - 2)] = math.inf
+    ranges[millimetres < geometry.min_mm] = -math.inf
+    ranges[millimetres < FIRST_DISTANCE_MM] = math.nan
+    angles = (steps + (cluster - 1) / 2 - geometry.front_step) * (math.tau / geometry.steps_per_turn)
+    return Scan(int(_numbers(digits[:4])), ranges, angles)
+
+
+def denoised(ranges: Array, noise_m: float) -> Array:
+    """Each range as its neighbours' median, unless it stands out from them as a thin obstacle does.
+
+    The nearest of hundreds of noisy beams is several deviations short. That would widen the guard's margin,
+    and narrow every gap that the policy sees.
+    """
+    windows = sliding_window_view(np.pad(ranges, NEIGHBOURS, mode="edge"), 2 * NEIGHBOURS + 1)
+    medians = np.sort(windows)[:, NEIGHBOURS]
+    with np.errstate(invalid="ignore"):
+        return np.where(np.abs(ranges - medians) < NOISE_DEVIATIONS * noise_m, medians, ranges)
+
+
+def _numbers(digits: Array) -> Array:
+    return np.asarray(digits @ 64 ** np.arange(digits.shape[-1])[::-1])
+
+
+class Hokuyo(SerialDevice):
+    """Streams scans, with their angles turned into the vehicle's frame."""
+
+    name = "lidar"
+    stale_s = 0.35
+
+    def __init__(self, wiring: LidarWiring) -> None:
+        super().__init__(wiring.port, wiring.baud)
+        self.scan = Scan(-1, np.zeros(0), np.zeros(0))
+        self._wiring = wiring
+        self._parser = ScipParser()
+        self._geometry: Geometry | None = None
+        self._asked = b""
+        self._restart_s = -math.inf
+        self._returns = 0.0
+
+    def receive(self, data: bytes, now_s: float) -> None:
+        for reply in self._parser.feed(data):
+            if reply.echo != self._asked:
+                continue
+            if reply.echo == b"SCIP2.0":
+                self._ask(b"QT")  # it may still be streaming for the last program
+            elif reply.echo == b"QT":
+                self._ask(b"PP")
+            elif geometry := read_geometry(reply):
+                self._geometry = geometry
+                self._ask(b"MD%04d%04d01000" % (geometry.first_step, geometry.last_step))
+            elif reply.status not in (b"00", b"99"):
+                self.trouble = f"it reports status {reply.status!r}"
+            elif self._geometry and reply.lines:
+                self._take(read_scan(reply, self._geometry), now_s)
+        if now_s >= self._restart_s:
+            self._restart_s = now_s + RESTART_S
+            self._ask(b"SCIP2.0")
+
+    def check(self, now_s: float) -> None:
+        super().check(now_s)
+        if self._returns < self._wiring.min_returns:
+            raise Stop(f"lidar: it is blind, with {self._returns:.0%} of its beams returning")
+
+    def close(self) -> None:
+        self._restart_s = -math.inf
+        super().close()
+
+    def _ask(self, request: bytes) -> None:
+        self._asked = request
+        self.send(request + b"\n")
+
+    def _take(self, scan: Scan | None, now_s: float) -> None:
+        if not scan or scan.stamp_ms == self.scan.stamp_ms:
+            self.trouble = "it repeats one scan" if scan else "its scans are damaged"
+            return
+        self._returns = float(np.isfinite(scan.ranges).mean())
+        if not self._wiring.min_returns:  # open water, where a lost beam means nothing in range
+            scan.ranges[np.isnan(scan.ranges)] = math.inf
+        self.scan = scan._replace(angles=self._wiring.in_vehicle_frame(scan.angles))
+        self.heard_s, self.trouble, self._restart_s = now_s, "", now_s + RESTART_S

@@ -1,0 +1,1 @@
+"""Pose and velocity from raw readings."""

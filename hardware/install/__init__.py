@@ -1,0 +1,1 @@
+"""Putting the firmware on a board, and the loop on a vehicle's computer."""

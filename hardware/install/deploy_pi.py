@@ -1,0 +1,82 @@
+"""`make deploy-pi`: bundle a robot's loop and policy, and install them on its computer over ssh."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiller.common.errors import UserError, reported
+from tiller.common.flags import parse
+from tiller.hardware.console import ssh_command
+from tiller.hardware.drivers.cameras import open_feed
+from tiller.hardware.runtime.choice import Choice, mission_for
+from tiller.hardware.runtime.robot import Robot
+from tiller.policies import load_driver
+from tiller.policies.file import PolicyFile
+
+PACKAGES = ("common", "envs", "hardware", "policies")
+LEFT_BEHIND = shutil.ignore_patterns("__pycache__", "rig", "shipped")
+RUNTIME = ("gymnasium", "numpy", "onnxruntime", "opencv-python-headless", "pydantic", "pyserial", "tyro")
+# picamera2 needs this, and Raspberry Pi OS's own 1.8.1 is built for NumPy 1.
+FOR_RIBBON_CAMERAS = "simplejpeg>=1.8.2"
+LAUNCHER = """#!/bin/sh
+# Runs this release's deploy loop, with any of its flags.
+here=$(dirname "$(readlink -f "$0")")
+module={module}
+if [ "$1" = --self-test ]; then module=checks.selftest; shift
+else set -- --logs "$here/../../drives" "$@"; fi
+export PYTHONPATH="$here/lib${{PYTHONPATH:+:$PYTHONPATH}}"
+exec "$here/venv/bin/python" -P -m "tiller.hardware.$module" --robot "$here/robot.json" {policy} "$@"
+"""
+UNPACK = """set -e
+bundle=$(mktemp -d)
+trap 'rm -rf "$bundle"' EXIT
+tar -xzmf - --no-same-owner -C "$bundle"
+python3 -I "$bundle/lib/tiller/hardware/install/on_vehicle.py" "$bundle"
+"""
+
+
+@dataclass(frozen=True)
+class Args(Choice):
+    pi: str
+    """user@host, or a host of your ssh configuration."""
+
+
+def write_bundle(robot: Robot, folder: Path) -> None:
+    """Refuses whatever the loop itself would refuse."""
+    kind = mission_for(robot)
+    task = kind(robot, open_feed).pilot.interface.task
+    for package in PACKAGES:
+        source = importlib.import_module(f"tiller.{package}").__path__[0]
+        shutil.copytree(source, folder / "lib" / "tiller" / package, ignore=LEFT_BEHIND)
+    policy, policy_flag = load_driver(robot.policy, task, robot.vehicle), ""
+    if isinstance(policy, PolicyFile):
+        shutil.copyfile(policy.path, folder / "policy.onnx")
+        policy_flag = '--policy "$here/policy.onnx"'
+    (folder / "robot.json").write_text(robot.model_dump_json(indent=2), encoding="utf-8")
+    pins = [f"{name}=={importlib.metadata.version(name)}" for name in RUNTIME]
+    pins += [FOR_RIBBON_CAMERAS] if robot.camera and robot.camera.ribbon else []
+    (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
+    (folder / "drive").write_text(LAUNCHER.format(module=kind.__module__.split(".")[-1], policy=policy_flag))
+    (folder / "drive").chmod(0o755)
+
+
+def main(args: Args) -> None:
+    robot = args.load()
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as archive:
+        write_bundle(robot, Path(folder))
+        with tarfile.open(fileobj=archive, mode="w:gz") as bundle:
+            bundle.add(folder, arcname=".")
+        print(f"sending {robot.policy} for {robot.vehicle.name}: {archive.tell() // 1000} kB", flush=True)
+        archive.seek(0)
+        if subprocess.run(ssh_command(args.pi, "sh", "-c", UNPACK), stdin=archive).returncode:
+            raise UserError(f"the deploy to {args.pi} failed")
+    print(f"It is running, disarmed. To drive: python hardware/console.py {args.pi}")
+
+
+if __name__ == "__main__":
+    with reported():
+        main(parse(Args))

@@ -1,0 +1,1 @@
+"""The control loop, its missions, the robot file and the drive log."""

@@ -1,0 +1,136 @@
+"""The control loop of both vehicles.
+
+It has one thread, and that thread feeds the board's watchdog. So whatever holds it up, a hung policy
+included, also stops the vehicle.
+"""
+
+import time
+from pathlib import Path
+
+from tiller.common.errors import UserError
+from tiller.hardware.console import Console
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.runtime.drive_log import DriveLog
+from tiller.hardware.runtime.mission import Mission
+
+MAX_LATE_S = 0.1
+MAX_ARMING_S = 1.0  # an older order to arm is no longer what the operator expects
+DECISION_GRACE_S = 0.15  # a decision outlives its period by this much, and then the board stops
+SAME_TIME_S = 1e-6
+
+
+class Clock:
+    def now(self) -> float:
+        return time.monotonic()
+
+    def sleep_until(self, time_s: float) -> None:
+        time.sleep(max(time_s - self.now(), 0))
+
+
+class Loop:
+    def __init__(self, mission: Mission, clock: Clock, console: Console, logs: Path, dry_run: bool) -> None:
+        self._mission, self._clock, self._console = mission, clock, console
+        self._logs, self._dry_run = logs, dry_run
+        self._log: DriveLog | None = None  # a drive is under way while there is one
+        self._next_tick_s = self._next_decision_s = self._expires_s = clock.now()
+        self._told = ""
+
+    def run(self) -> None:
+        """Until the operator quits."""
+        cause = "the program was ended"
+        try:
+            while self._tick():
+                self._clock.sleep_until(self._due_s())
+            cause = "the operator quit"
+        except Exception as error:
+            cause = f"the program failed: {error!r}"
+            raise
+        finally:
+            self._stop(cause)
+
+    def _due_s(self) -> float:
+        return min(self._next_tick_s, self._next_decision_s) if self._log else self._next_tick_s
+
+    def _tick(self) -> bool:
+        mission, now_s, due_s = self._mission, self._clock.now(), self._due_s()
+        if now_s >= self._next_tick_s - SAME_TIME_S:
+            self._next_tick_s = max(self._next_tick_s + mission.tick_s, now_s + mission.tick_s / 2)
+        orders = self._console.lines(now_s)
+        if "quit" in orders:
+            return False
+        mission.sense(now_s)
+        # Whatever else is typed stops the vehicle, so that a hand on the keyboard is enough.
+        stopping, arming = any(it != "arm" for it in orders), set(orders) == {"arm"}
+        if orders:
+            self._told = ""
+        try:
+            if self._log:
+                self._check_deadline(due_s, MAX_LATE_S)
+                if stopping:
+                    raise Stop("the operator stopped it")
+                self._console.check(now_s)
+            mission.check(now_s)
+            mission.check_surroundings()
+            if self._log:
+                self._drive(self._log, now_s, due_s)
+            elif arming:
+                self._arm(now_s, due_s)
+            else:
+                self._tell("ready: type arm to go")
+        except (Stop, UserError) as cause:
+            if self._log:
+                self._stop(str(cause))
+            else:
+                self._tell(f"{'not armed' if arming else 'not ready'}: {cause}")
+        return True
+
+    def _arm(self, now_s: float, due_s: float) -> None:
+        # A rehearsal refuses readings that do not fit the policy, and takes the cost of its first call.
+        mission = self._mission
+        mission.begin(now_s)
+        mission.adopt(mission.pilot.act(**mission.readings(now_s)))
+        mission.begin(now_s)
+        self._log = DriveLog(self._logs, mission.robot, self._dry_run)
+        self._check_deadline(due_s, MAX_ARMING_S)
+        now_s = self._clock.now()
+        mission.sense(now_s)  # the board arms only on a fresh stamp
+        if not self._dry_run:
+            mission.link.arm(now_s)
+        self._next_tick_s = self._next_decision_s = now_s
+        self._tell(f"{'dry run' if self._dry_run else 'armed'}: Enter stops. Logging to {self._log.folder}")
+
+    def _drive(self, log: DriveLog, now_s: float, due_s: float) -> None:
+        mission, decision = self._mission, {}
+        if now_s >= self._next_decision_s - SAME_TIME_S:
+            readings = mission.readings(now_s)
+            action = mission.pilot.act(**readings)
+            mission.adopt(action)
+            decision = {"readings": readings, "action": action}
+            self._next_decision_s += mission.pilot.period
+            self._expires_s = now_s + mission.pilot.period + DECISION_GRACE_S
+        order = mission.order()
+        self._check_deadline(due_s, MAX_LATE_S)
+        if not self._dry_run:
+            mission.link.command(*order, mission.speeds, self._expires_s)
+        if mission.guarding:
+            self._tell("guard: holding back for an obstacle inside the stopping distance")
+        state = {"pose": mission.pose, "speeds": mission.speeds, "pulses_us": mission.link.latest.pulses_us}
+        log.write({"time_s": now_s, "order": order, "guarding": mission.guarding} | state | decision)
+
+    def _check_deadline(self, due_s: float, allowed_s: float) -> None:
+        if (late_s := self._clock.now() - due_s) > allowed_s:
+            raise Stop(f"deadline: the loop is {late_s:.2f} s late")
+
+    def _stop(self, cause: str) -> None:
+        self._mission.link.stop()
+        if log := self._log:
+            self._log = None
+            log.close(cause)
+            self._tell(f"stopped: {cause}")
+
+    def _tell(self, news: str) -> None:
+        """Say each thing once. A changing number in a cause does not make it news."""
+        gist = "".join(filter(str.isalpha, news))
+        if gist != self._told:
+            self._told = gist
+            self._console.say(news)

@@ -1,0 +1,122 @@
+"""The flags that both deploy scripts take, and the way from them to a running loop."""
+
+import os
+import re
+import signal
+import socket
+import sys
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+from pydantic import PositiveFloat
+
+from tiller.common.errors import UserError
+from tiller.hardware.checks.calibration import calibrate
+from tiller.hardware.checks.dialogue import Bench
+from tiller.hardware.checks.motors import check_motors
+from tiller.hardware.checks.sensors import check_sensors
+from tiller.hardware.console import Console, Keyboard, Remote, over_ssh
+from tiller.hardware.drivers.cameras import open_feed
+from tiller.hardware.runtime.loop import Clock, Loop
+from tiller.hardware.runtime.mission import Mission, OpenFeed
+from tiller.hardware.runtime.robot import load_robot
+
+
+@dataclass(frozen=True)
+class Args:
+    robot: str = ""
+    policy: str | None = None
+    """A shipped policy, a classical controller, a run folder or a file, in place of the robot file's."""
+    speed_cap: PositiveFloat | None = None
+    """In m/s, in place of the robot file's."""
+    check: bool = False
+    """Show live readings with the motors off, and check which way the sensors face."""
+    wheels_up: bool = False
+    """Run each motor alone, to check its direction, and centre the steering."""
+    calibrate: bool = False
+    """Measure the camera's lens, height and pitch with a chessboard."""
+    square_m: PositiveFloat = 0.025
+    """The side of one square of that chessboard."""
+    dry_run: bool = False
+    """Do everything but arm the board."""
+    logs: Path = Path("runs/drives")
+    """Each drive gets a new folder in here."""
+    service: bool = False
+    """Wait for devices that are missing, and take orders from hardware/console.py."""
+
+    def overrides(self) -> dict[str, Any]:
+        return {"policy": self.policy, "speed_cap_mps": self.speed_cap}
+
+    @property
+    def drives(self) -> bool:
+        return not (self.check or self.wheels_up or self.calibrate)
+
+
+def main(kind: type[Mission], args: Args) -> None:
+    """On a real vehicle."""
+    run(kind, args, Clock(), open_feed)
+
+
+def run(
+    kind: type[Mission], args: Args, clock: Clock, feeds: OpenFeed, console: Console | None = None
+) -> None:
+    if args.check + args.wheels_up + args.calibrate + args.dry_run > 1:
+        raise UserError("choose one of --check, --wheels-up, --calibrate and --dry-run")
+    cv2.setNumThreads(1)  # waking a pool costs these small images more than it saves
+    mission = _mission_for_job(kind, args, feeds)
+    with ExitStack() as stack:
+        # A signal unwinds the stack, and every way out of it sends a stop.
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            usual = signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+            stack.callback(signal.signal, number, usual)
+        for device in mission.devices:
+            stack.callback(device.close)
+            with suppress(*([OSError] if args.service else [])):
+                device.open()
+        stack.callback(mission.link.stop)
+        if console is None:
+            console = _open_console(args)
+            stack.callback(console.close)
+        bench = Bench(mission, clock, console)
+        if args.check:
+            check_sensors(bench)
+        elif args.wheels_up:
+            check_motors(bench)
+        elif args.calibrate:
+            calibrate(bench, args.square_m)
+        else:
+            if args.service:
+                _tell_systemd()
+            Loop(mission, clock, console, args.logs, args.dry_run).run()
+
+
+def _mission_for_job(kind: type[Mission], args: Args, feeds: OpenFeed) -> Mission:
+    """With only the devices that the job needs."""
+    robot = load_robot(args.robot).changed(**args.overrides())
+    if args.calibrate and robot.camera:  # a chessboard's corners need every pixel
+        robot = robot.changed(camera=robot.camera.model_copy(update={"width_px": None}))
+    mission = kind(robot, feeds)
+    if args.wheels_up:
+        mission.devices = [mission.link]
+    if args.calibrate:
+        if not mission.feed:
+            raise UserError(f"{robot.policy} reads no camera, so there is none to calibrate")
+        mission.devices = [mission.feed]
+    return mission
+
+
+def _open_console(args: Args) -> Console:
+    if args.drives and (args.service or (not args.dry_run and over_ssh())):
+        print("take control from your own computer: python hardware/console.py user@host", flush=True)
+        return Remote()
+    return Keyboard()
+
+
+def _tell_systemd() -> None:
+    """A deploy waits for this, and goes back to the last release if it never comes."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.sendto(b"READY=1", re.sub("^@", "\0", address))

@@ -1,0 +1,73 @@
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from itertools import product
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+from wandb import wandb_agent
+from wandb.sdk.launch.sweeps.utils import load_sweep_config
+
+from tiller.algos.toolkit.args import flatten, parse_run
+from tiller.benchmarks.sweep_file import SHIPPED, find_sweep, read_sweep
+from tiller.benchmarks.sweeping.jobs import expand_arm, group_flags
+
+NAMES = sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def agent_commands(path, monkeypatch):
+    """What wandb's own agent would start for each point of the grid. The server's part is the grid."""
+    config = load_sweep_config(str(path))
+    process = Mock()
+    monkeypatch.setattr(wandb_agent, "AgentProcess", process)
+    monkeypatch.setattr(os, "environ", os.environ | {"WANDB_SWEEP_ID": "abc123"})
+    agent = wandb_agent.Agent(None, None, sweep_id="abc123", forward_signals=False)
+    agent._sweep_command = config["command"]
+    choices = {name: it.get("values") or [it["value"]] for name, it in config["parameters"].items()}
+    for values in product(*choices.values()):
+        args = {name: {"value": value} for name, value in zip(choices, values, strict=True)}
+        agent._command_run({"run_id": "run1", "program": config["program"], "args": args})
+    return [call.kwargs for call in process.call_args_list]
+
+
+def parsed(job):
+    trainer = import_module(job.program[-1])
+    return flatten(parse_run(trainer.Args, trainer.DEFAULTS, job.command(Path("unused"))[3:]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_arm_parses_and_differs_from_the_others(name):
+    jobs = read_sweep(find_sweep(name))
+    assert {job.seed for job in jobs} == {1, 2, 3}
+    arms = [(job.program, parsed(job) | {"wandb_group": None}) for job in jobs if job.seed == 1]
+    assert all(arms.count(arm) == 1 for arm in arms)
+
+
+@pytest.mark.parametrize("name", ["usv", "usv_paper"])
+def test_each_usv_ablation_changes_one_thing(name):
+    full, *others = (parsed(job) for job in read_sweep(find_sweep(name), seeds=(1,)))
+    changes = [{flag: value for flag, value in arm.items() if value != full[flag]} for arm in others]
+    assert changes == [
+        {"wandb_group": "no-curriculum", "curriculum": "none"},
+        {"wandb_group": "no-consistency", "consistency": 0},
+        {"wandb_group": "no-randomization", "randomization": "none"},
+        {"wandb_group": "trained-in-water", "physics": "full"},
+    ]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_wandbs_agent_starts_the_same_runs(name, workshop, monkeypatch):
+    commands = [it["command"] for it in agent_commands(find_sweep(name), monkeypatch)]
+    assert all(command[1:4] == ["python", "-m", "tiller.benchmarks.launch"] for command in commands)
+    assert [expand_arm(group_flags(command[4:]), {}) for command in commands] == read_sweep(find_sweep(name))
+
+
+def test_the_agents_command_trains_the_arm_in_a_folder_of_its_name(workshop, monkeypatch):
+    last = agent_commands("study.yaml", monkeypatch)[-1]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(last["command"], env=last["env"] | {"PATH": path}, check=True)
+    flags = json.loads(Path("runs/abc123/wide-seed2/config.json").read_text())
+    assert flags.items() >= {"wandb-group": "wide", "size": "2", "seed": "2"}.items()
