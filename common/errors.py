@@ -27,6 +27,17 @@ def reported() -> Iterator[None]:
 
 
 @contextmanager
+def needs(extra: str) -> Iterator[None]:
+    """Round the imports of an optional feature, so that a missing package gets the line that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"this needs {error.name}; in Tiller's folder, run: pip install '.[{extra}]'"
+        ) from None
+
+
+@contextmanager
 def located(where: object) -> Iterator[None]:
     """Say where any bad input in the block was found: in a file, or in a part of one."""
     try:

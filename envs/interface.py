@@ -165,6 +165,8 @@ class Observer(ABC):
         self.interface = interface
         self.period_s = period_s
         self.camera = camera or interface.vehicle.camera
+        self.reason: str | None = None  # why the last command holds the vehicle still
+        self.obstacles: Array = np.zeros((0, 2))  # the last seen, as rows of (ahead, left) in metres
 
     def reset(self) -> None:  # noqa: B027
         """Forget frame stacks and estimates."""

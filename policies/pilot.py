@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.envs.core.arrays import Array
 from tiller.envs.interface import Policy
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Camera, Vehicle
@@ -43,9 +44,20 @@ class Pilot:
         self._low, self._high = self.interface.limits()
         self.reset()
 
+    @property
+    def reason(self) -> str | None:
+        """Why the last `act` held the vehicle still, or None if it did not."""
+        return self._observer.reason
+
+    @property
+    def obstacles(self) -> Array:
+        """What the last `act` saw: rows of (ahead, left), in metres from the vehicle's centre."""
+        return self._observer.obstacles
+
     def reset(self) -> None:
         """Forget the last drive."""
         self._observer.reset()
+        self._observer.reason = None
         self._policy.reset(np.ones(1, np.bool_))
 
     def act(self, **readings: Any) -> tuple[float, ...]:
