@@ -1,0 +1,1 @@
+"""Drive logs, ROS bags and other recordings, behind one interface."""
