@@ -1,96 +1,109 @@
 """Measure a policy or a classical controller on episodes that it never trained on."""
 
-import json
-from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from __future__ import annotations
 
-from pydantic import Field, PositiveFloat
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, make_dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
 
 from tiller.benchmarks.reporting.columns import as_text, short_names, transposed
 from tiller.common.errors import UserError, reported
-from tiller.common.flags import Fraction, Seed, parse
-from tiller.envs.interface import Physics, Rate
+from tiller.common.flags import Seed, parse, peek
+from tiller.envs.interface import Interface, Policy
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import load_vehicle
 from tiller.policies import load_driver
 
+if TYPE_CHECKING:
+    from tiller.envs.evaluation import Trial
+
 MAX_EPISODES = 10_000_000
 MOST_COLUMNS = 6
-VIDEO_EPISODES = 3
-VIDEO_FRAMES = 400
-VIDEO_FPS = 20
-TASK_FLAGS = ("scale", "physics", "rate", "perception", "protocol", "start", "goal", "obstacle_share")
+NOTES = {"beyond_training": "Beyond the policy's training", "missing": "Missing from the world"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Args:
-    """Measure a policy. Worlds and physics default to the task's standard test."""
+    """Measure a policy on its task's standard test, or as the flags change that.
 
-    policy: str
-    """A shipped name, a classical controller (random, apf, dwa, pid), a run folder or a file."""
+    The task's own options come last: give --policy or --env with --help to see another task's.
+    """
+
+    policy: str = ""
+    """A shipped name, a classical controller (such as random, apf, dwa or pid), a run folder or a file."""
     env: str | None = None
-    """navigate, car2d, line or lane. A policy file knows its own."""
+    """The task, for a classical controller. A policy file knows its own."""
     world: tuple[str, ...] = ()
-    """Built-in worlds or map files."""
-    scale: PositiveFloat | None = None
-    """Scales a circuit file."""
+    """Built-in worlds or map files. None given is the task's standard test."""
     vehicle: str | None = None
     """A preset or TOML file, in place of the policy's own vehicle."""
-    physics: Physics | None = None
-    """The cheap physics or the hard one."""
-    rate: Rate | None = None
-    """Decisions a second."""
-    perception: str | None = None
-    """camera reads whole frames, as a real vehicle does."""
-    protocol: Literal["barn"] | None = None
-    """The BARN challenge's start, goal, limits and score."""
-    start: tuple[float, ...] = ()
-    """On a map: x, y and perhaps a heading in degrees."""
-    goal: tuple[float, ...] = ()
-    """On a map: x and y."""
-    obstacle_share: Fraction | None = None
-    """Car2D: the share of the road that an obstacle covers."""
     episodes: Annotated[int, Field(ge=1, le=MAX_EPISODES)] = 500
     """In each world."""
+    episode: Annotated[int, Field(ge=0, lt=MAX_EPISODES)] | None = None
+    """Drive only this one, counting from 0."""
     seed: Seed = 0
     """Episode i depends only on this and i."""
     video: Path | None = None
     """A .gif or .mp4 of the first episodes in the first world."""
+    failures: Path | None = None
+    """Draw the failed paths in this picture, with their video beside it. Alone, it is failures.png."""
+    picture: Path | None = None
+    """A .png, .pdf or .svg of the world as it was read, with the trips and their outcomes."""
+    csv: Path | None = None
+    """A file with a row for each episode."""
     json: bool = False
     """Print one JSON object in place of the table."""
 
 
-def measure(args: Args) -> dict[str, Any]:
-    """Figures pooled over the worlds, with each world's own under `worlds`."""
+def parse_evaluation(argv: Sequence[str]) -> tuple[Args, dict[str, Any]]:
+    """This script's own flags, and those of the task's options that differ from its standard test."""
+    words = list(argv)
+    for place, word in reversed(list(enumerate(words, start=1))):
+        if word == "--failures" and (place == len(words) or words[place].startswith("--")):
+            words.insert(place, "failures.png")
+    name, task = peek("policy", words), peek("env", words) or "navigate"
+    interface = _load(name, peek("env", words), peek("vehicle", words)).interface if name else None
+    if not (interface or {"-h", "--help"} & set(words)):
+        raise UserError("give --policy: a shipped name, a classical controller, a run folder or a file")
+    if task not in TASKS:
+        raise UserError(f"no env {task!r}; there are {', '.join(TASKS)}")
+    options = TASKS[interface.task if interface else task].options
+    own = {it.name for it in fields(Args)}
+    standard = options.judged_on | (interface.options if interface else {})
+    both: Any = make_dataclass(
+        "Flags",
+        [],
+        bases=(Args, options),
+        namespace={"__doc__": Args.__doc__, "__post_init__": lambda _: None},  # trial_for checks them
+        frozen=True,
+    )
+    both.__dataclass_fields__ = Args.__dataclass_fields__ | both.__dataclass_fields__  # the order in --help
+    default = both(policy=name or "", **{key: it for key, it in standard.items() if key not in own})
+    _refuse_foreign(words, {it.name for it in fields(both)}, options.task)
+    flags = vars(parse(both, words, default))
+    settings = {key: it for key, it in flags.items() if key not in own and it != getattr(default, key)}
+    return Args(**{key: flags[key] for key in own}), settings
+
+
+def measure(args: Args, **settings: Any) -> dict[str, Any]:
+    """Figures pooled over the worlds, with each world's own under `worlds`. `settings` are task options."""
     # Here, so that --help and a mistaken flag do not wait for Numba.
-    from tiller.common.video import check_video_path, save_video
+    from tiller.benchmarks.reporting.exhibits import Exhibits
     from tiller.envs.core.jit import announce_compiling
-    from tiller.envs.evaluation import film, judge_worlds, trial_for
+    from tiller.envs.evaluation import examine, pooled
 
     announce_compiling()
-    if args.video:
-        check_video_path(args.video)
-    vehicle = load_vehicle(args.vehicle) if args.vehicle else None
-    if vehicle:
-        vehicle.check_units()
-    policy = load_driver(args.policy, args.env, vehicle)
-    task = policy.interface.task
-    options = TASKS[task].options
-    settings = {name: getattr(args, name) for name in TASK_FLAGS if getattr(args, name) not in (None, ())}
-    if foreign := settings.keys() - {field.name for field in fields(options)}:
-        raise UserError(
-            f"--{min(foreign).replace('_', '-')} does not apply to {task}, which {args.policy} drives"
-        )
-    worlds = args.world or (options.judged_on["world"],)
-    trials = {world: trial_for(policy, vehicle, args.seed, world=world, **settings) for world in worlds}
-    if len(trials) > 1:
-        for trial in trials.values():
-            trial.simulator(1)  # a mistake in the last world should not wait for the others
-    if args.video:
-        frames = film(trials[worlds[0]], min(args.episodes, VIDEO_EPISODES), VIDEO_FRAMES)
-        save_video(frames, args.video, VIDEO_FPS)
-    return judge_worlds(trials, args.episodes)
+    exhibits = Exhibits(args.policy, args.video, args.failures, args.picture, args.csv)
+    trials = _trials(args, settings)
+    episodes = args.episodes if args.episode is None else 1
+    results = {world: examine(trial, episodes, *exhibits.traces_wanted) for world, trial in trials.items()}
+    exhibits.save(trials, results)
+    return pooled(results)
 
 
 def table(result: dict[str, Any]) -> str:
@@ -99,10 +112,54 @@ def table(result: dict[str, Any]) -> str:
     summaries = [(names[world], summary) for world, summary in result["worlds"].items()]
     if len(summaries) > 1:
         summaries.append(("all", result))
-    metrics = [name for name in result if name != "worlds" and not name.startswith("reward/")]
+    metrics = [name for name in result if name not in ("worlds", *NOTES) and not name.startswith("reward/")]
     rows = [["", *metrics]]
     rows += [[name, *(_cell(it, summary.get(it)) for it in metrics)] for name, summary in summaries]
-    return as_text(transposed(rows) if len(summaries) <= MOST_COLUMNS else rows)
+    notes = [f"{heading}: {note}" for key, heading in NOTES.items() for note in result.get(key, ())]
+    return "\n".join([as_text(transposed(rows) if len(summaries) <= MOST_COLUMNS else rows), *notes])
+
+
+def _load(name: str, env: str | None, vehicle: str | None) -> Policy:
+    return load_driver(name, env, load_vehicle(vehicle) if vehicle else None)
+
+
+def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
+    from tiller.envs.evaluation import trial_for
+
+    vehicle = load_vehicle(args.vehicle) if args.vehicle else None
+    if vehicle:
+        vehicle.check_units()
+    policy = load_driver(args.policy, args.env, vehicle)
+    _refuse_changed_meaning(policy.interface, settings)
+    trials = {
+        world: replace(
+            trial_for(policy, vehicle, args.seed, world=world, **settings), first_episode=args.episode or 0
+        )
+        for world in args.world or (TASKS[policy.interface.task].options.judged_on["world"],)
+    }
+    for trial in list(trials.values())[1:]:
+        trial.simulator(1)  # a mistake in the last world should not wait for the others
+    return trials
+
+
+def _refuse_foreign(words: list[str], known: set[str], task: str) -> None:
+    given = {word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")}
+    if strange := given - known:
+        elsewhere = {it.name for other in TASKS.values() for it in fields(other.options)}
+        if foreign := strange & elsewhere:
+            raise UserError(f"{_flag(min(foreign))} does not apply to {task}, which this policy drives")
+
+
+def _refuse_changed_meaning(interface: Interface, settings: dict[str, Any]) -> None:
+    for name, trained in interface.options.items():
+        if trained and settings.get(name, trained) != trained:
+            raise UserError(
+                f"this policy's inputs and outputs are for {_flag(name)} {trained}, which cannot change"
+            )
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _cell(metric: str, value: float | None) -> str:
@@ -110,11 +167,11 @@ def _cell(metric: str, value: float | None) -> str:
         return "-"
     if metric == "episodes":
         return f"{value:,}"
-    return f"{value:.1%}" if metric.endswith("_rate") else f"{value:.3f}"
+    return f"{value:.1%}" if metric.partition("/")[0].endswith("_rate") else f"{value:.3f}"
 
 
 if __name__ == "__main__":
     with reported():
-        flags = parse(Args)
-        figures = measure(flags)
+        flags, task_settings = parse_evaluation(sys.argv[1:])
+        figures = measure(flags, **task_settings)
         print(json.dumps(figures) if flags.json else table(figures))

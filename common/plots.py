@@ -1,26 +1,64 @@
 """Figures, drawn with no display."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tiller.common.errors import UserError
 from tiller.common.files import atomic
 
 PANEL_INCHES = (4.2, 3.0)
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+DOTS_PER_INCH = 110
+LEGEND_INCHES_A_LETTER, LEGEND_HANDLE_INCHES, LEGEND_ROW_INCHES = 0.075, 0.65, 0.2
+STYLE: Any = {
+    "text.parse_math": False,
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+    "font.size": 9,
+    "pdf.fonttype": 42,  # TrueType: publishers refuse the default, Type 3
+}
+
+
+def check_figure_path(path: Path) -> None:
+    if path.suffix.lower() not in FIGURE_SUFFIXES:
+        raise UserError(f"{path}: a picture's name ends in .png, .pdf or .svg")
 
 
 @contextmanager
-def figure(path: Path, panels: int = 1, columns: int = 3) -> Iterator[Sequence[Any]]:
-    """Yield a list of axes, then save them to `path`. Labels are plain text, never mathematics."""
+def figure(
+    path: Path,
+    panels: int = 1,
+    columns: int = 3,
+    panel_inches: tuple[float, float] = PANEL_INCHES,
+    also: Sequence[str] = (),
+) -> Iterator[Sequence[Any]]:
+    """Yield a list of axes, then save them to `path`, and `also` in those formats beside it.
+
+    Labels are plain text, never mathematics.
+    """
     import matplotlib  # slow to load, and only wanted at the end of a job
     from matplotlib.figure import Figure
 
     columns = min(columns, panels)
     rows = -(-panels // columns)
-    style: Any = {"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.3, "font.size": 9}
-    with matplotlib.rc_context(style):
-        drawing = Figure((PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows), layout="constrained")
+    with matplotlib.rc_context(STYLE):
+        drawing = Figure((panel_inches[0] * columns, panel_inches[1] * rows), layout="constrained")
         yield [drawing.add_subplot(rows, columns, panel + 1) for panel in range(panels)]
-        with atomic(path) as scratch:
-            drawing.savefig(scratch, dpi=110)
+        for each in dict.fromkeys([path, *(path.with_suffix(f".{it}") for it in also)]):
+            with atomic(each) as scratch:
+                drawing.savefig(scratch, dpi=DOTS_PER_INCH)
+
+
+def add_legend(drawing: Any, styles: dict[str, dict[str, Any]]) -> None:
+    """Each name beside a line in its style, below the panels. The figure grows to hold them all."""
+    from matplotlib.lines import Line2D
+
+    width, height = drawing.get_size_inches()
+    entry = LEGEND_HANDLE_INCHES + LEGEND_INCHES_A_LETTER * max(map(len, styles))
+    across = max(1, int(width // entry))
+    drawing.set_size_inches(max(width, entry), height + LEGEND_ROW_INCHES * math.ceil(len(styles) / across))
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    drawing.legend(handles, list(styles), loc="outside lower center", ncols=across, frameon=False)

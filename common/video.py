@@ -16,9 +16,11 @@ from tiller.common.files import atomic
 
 Frame = NDArray[np.uint8]
 
+VIDEO_SUFFIXES = (".gif", ".mp4")
+
 
 def check_video_path(path: Path) -> None:
-    if path.suffix.lower() not in (".gif", ".mp4"):
+    if path.suffix.lower() not in VIDEO_SUFFIXES:
         raise UserError(f"{path}: a video's name ends in .gif or .mp4")
 
 

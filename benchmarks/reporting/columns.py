@@ -1,8 +1,13 @@
-"""Text in columns, for a terminal or for Markdown."""
+"""Text in columns, for a terminal, for Markdown or for a spreadsheet."""
 
+import csv
+import io
+import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+
+from tiller.common.files import write_text
 
 
 def aligned(rows: Sequence[Sequence[str]], least_width: int = 0) -> list[list[str]]:
@@ -24,3 +29,16 @@ def short_names(worlds: Collection[str]) -> dict[str, str]:
     stems = {world: Path(world).stem for world in worlds}
     counts = Counter(stems.values())
     return {world: stem if counts[stem] == 1 else world for world, stem in stems.items()}
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[str | float]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([_csv_cell(cell) for cell in row] for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _csv_cell(cell: str | float) -> str:
+    if isinstance(cell, str):  # a spreadsheet would run these as formulas
+        text = " ".join(cell.split())
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return "" if math.isnan(cell) else f"{cell:.9g}"

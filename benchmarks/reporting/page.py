@@ -1,7 +1,5 @@
 """A report's files: one Markdown page with its pictures, and CSV tables. Users' text stays text in all."""
 
-import csv
-import io
 import math
 import re
 import sys
@@ -10,16 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from matplotlib.lines import Line2D
-
-from tiller.benchmarks.reporting.columns import aligned
+from tiller.benchmarks.reporting.columns import aligned, write_csv
 from tiller.benchmarks.reporting.intervals import Estimate
 from tiller.common.files import write_text
-from tiller.common.plots import PANEL_INCHES, figure
+from tiller.common.plots import PANEL_INCHES, add_legend, figure
 
 MISSING = "-"
 PERCENT_AXIS = (-3, 103)  # with room for lines at either end
-LEGEND_INCHES_A_LETTER, LEGEND_HANDLE_INCHES, LEGEND_ROW_INCHES = 0.075, 0.65, 0.2
 
 
 class Page:
@@ -55,18 +50,16 @@ class Page:
         panel_inches: tuple[float, float] = PANEL_INCHES,
     ) -> Iterator[Sequence[Any]]:
         """Yield axes for `name`.png. `legend` gives each name's colour."""
-        with figure(self.folder / f"{name}.png", panels, columns) as axes:
-            drawing, (rows, columns) = axes[0].figure, axes[0].get_gridspec().get_geometry()
-            drawing.set_size_inches(columns * panel_inches[0], rows * panel_inches[1])
+        with figure(self.folder / f"{name}.png", panels, columns, panel_inches) as axes:
             yield axes
             if legend:
-                _add_legend(drawing, legend)
+                add_legend(
+                    axes[0].figure, {name: {"color": it, "linewidth": 3} for name, it in legend.items()}
+                )
         self._blocks += [f"![{name}]({name}.png)", plain(caption)]
 
     def write_csv(self, name: str, rows: Iterable[Sequence[str | float]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([_csv_cell(cell) for cell in row] for row in rows)
-        write_text(self.folder / name, text.getvalue())
+        write_csv(self.folder / name, rows)
 
     def save(self) -> Path:
         path = self.folder / "report.md"
@@ -87,20 +80,3 @@ def shown(figure: Estimate, percent: bool = False) -> str:
     largest = max(map(abs, numbers))
     decimals = 1 if percent else min(max(2 - math.floor(math.log10(largest or 100)), 0), 4)
     return " ± ".join(f"{number:,.{decimals}f}" for number in numbers)
-
-
-def _add_legend(drawing: Any, colours: dict[str, str]) -> None:
-    """Below the panels. The figure grows to hold it, however many and long the names."""
-    width, height = drawing.get_size_inches()
-    entry = LEGEND_HANDLE_INCHES + LEGEND_INCHES_A_LETTER * max(map(len, colours))
-    across = max(1, int(width // entry))
-    drawing.set_size_inches(max(width, entry), height + LEGEND_ROW_INCHES * math.ceil(len(colours) / across))
-    handles = [Line2D([], [], color=colour, linewidth=3) for colour in colours.values()]
-    drawing.legend(handles, list(colours), loc="outside lower center", ncols=across, frameon=False)
-
-
-def _csv_cell(cell: str | float) -> str:
-    if isinstance(cell, str):  # a spreadsheet would run these as formulas
-        text = " ".join(cell.split())
-        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-    return "" if math.isnan(cell) else f"{cell:.9g}"

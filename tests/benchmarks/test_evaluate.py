@@ -1,17 +1,21 @@
 """evaluate.py and the demo, as users run them."""
 
+import csv
 import json
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 
+import numpy as np
 import onnx
 import pytest
 from PIL import Image
 
 from tiller.benchmarks import demo, lane_photos
-from tiller.benchmarks.evaluate import Args, measure, table
+from tiller.benchmarks.evaluate import measure, parse_evaluation, table
 from tiller.common.errors import UserError
+from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import PRESETS
 from tiller.policies import load
 from tiller.policies.pilot import SHIPPED
@@ -20,6 +24,16 @@ from tiller.policies.pilot import SHIPPED
 def command(*flags):
     words = [sys.executable, "-m", "tiller.benchmarks.evaluate", *flags]
     return subprocess.run(words, capture_output=True, text=True, check=False)
+
+
+def measured(flags, *more):
+    args, settings = parse_evaluation([*flags.split(), *map(str, more)])
+    return measure(args, **settings)
+
+
+def read_csv(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def test_json_is_one_object_pooled_over_the_worlds(tmp_path):
@@ -54,24 +68,90 @@ def test_a_mistake_is_one_line_and_a_failure():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ({"policy": "nowhere.onnx"}, "no policy 'nowhere.onnx'"),
-        ({"policy": "pid"}, "pid drives line or lane"),
-        ({"policy": "usv", "scale": 2.0}, "--scale does not apply to navigate"),
-        ({"policy": "usv-lidar", "vehicle": "jackal"}, "this vehicle's sensors give"),
+        ("--episodes 1", "give --policy"),
+        ("--policy nowhere.onnx", "no policy 'nowhere.onnx'"),
+        ("--policy pid", "pid drives line or lane"),
+        ("--policy usv --scale 2", "--scale does not apply to navigate"),
+        ("--policy usv --driftng 1", "did you mean --drifting"),
+        ("--policy usv --drifting 2", "less than or equal to 1"),
+        ("--policy line --state binned", "are for --state rows"),
+        ("--policy usv-lidar --vehicle jackal", "the policy is for a vehicle whose length_m"),
+        ("--policy usv --picture map.doc", "ends in .png, .pdf or .svg"),
+        ("--policy usv --picture failures.png --failures", "two of these flags would write"),
     ],
 )
 def test_mistakes_name_their_cause(flags, cause):
     with pytest.raises(UserError, match=cause):
-        measure(Args(**flags))
+        measured(flags)
 
 
 def test_a_policy_drives_another_vehicle_only_at_its_own_scales(tmp_path):
     boat, path = (PRESETS / "usv.toml").read_text(), tmp_path / "boat.toml"
     path.write_text(boat.replace("thruster_lag_s = 0.2", "thruster_lag_s = 0.3"))
-    assert measure(Args("usv", vehicle=str(path), episodes=3))["success_rate"] == 1
+    result = measured("--policy usv --episodes 3 --vehicle", path)
+    assert result["success_rate"] == 1 and "beyond_training" not in result
+    path.write_text("delay_s = 4.5\n" + boat)
+    assert "Beyond the policy's training: delay_s is 4.5" in table(
+        measured("--policy usv --episodes 1 --vehicle", path)
+    )
     path.write_text(boat.replace("fov_deg = 180", "fov_deg = 360"))
     with pytest.raises(UserError, match=r"lidar\.fov_deg is 180, not 360"):
-        measure(Args("usv", vehicle=str(path)))
+        measured("--policy usv --vehicle", path)
+
+
+@pytest.mark.parametrize("task", ["navigate", "car2d", "line", "lane"])
+def test_help_lists_every_option_of_the_task(task, capsys):
+    with pytest.raises(SystemExit):
+        parse_evaluation(["--env", task, "--help"])
+    shown = capsys.readouterr().out
+    assert all(f"--{it.name.replace('_', '-')}" in shown for it in fields(TASKS[task].options))
+    assert shown.index("--policy STR") < shown.index("--physics")
+
+
+def test_only_changes_to_the_standard_test_are_settings():
+    assert parse_evaluation(["--policy", "line"])[1] == {}
+    assert parse_evaluation(["--policy", "line", "--randomization", "full"])[1] == {"randomization": "full"}
+    plain, paid = (measured("--policy usv-lidar --episodes 2 --success-reward", it) for it in (2, 12))
+    assert paid["mean_return"] - plain["mean_return"] == pytest.approx(10 * plain["success_rate"])
+
+
+def test_a_rate_for_one_kind_of_place_is_a_percentage():
+    figures = {"success_rate/door": 0.25, "score/door": 0.25}
+    rows = table(figures | {"worlds": {"plain": figures}}).splitlines()
+    assert [row.split()[1] for row in rows[1:]] == ["25.0%", "0.250"]
+
+
+def test_one_episode_alone_is_its_row_of_the_csv_file(tmp_path):
+    flags = "--policy apf --world pool-moving --seed 3"
+    result = measured(flags, "--episodes", 8, "--csv", tmp_path / "all.csv")
+    rows = read_csv(tmp_path / "all.csv")
+    assert [row["episode"] for row in rows] == list("01234567")
+    assert np.mean([row["outcome"] == "success" for row in rows]) == result["success_rate"]
+    assert np.mean([float(row["mean_time"]) for row in rows]) == pytest.approx(result["mean_time"])
+    measured(flags, "--episode", 5, "--csv", tmp_path / "one.csv")
+    assert read_csv(tmp_path / "one.csv") == [rows[5]]
+
+
+def test_a_bare_failures_flag_draws_and_films_them(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    measured("--policy usv-lidar --failures --episodes 1 --world scene1")
+    assert "No episode failed" in capsys.readouterr().err and not list(tmp_path.iterdir())
+    assert measured("--policy random --episodes 2 --world channel1 --failures")["collision_rate"] == 1
+    red, green, blue = np.asarray(Image.open("failures.png").convert("RGB")).reshape(-1, 3).T
+    assert ((red == 0xE0) & (green == 0) & (blue == 0)).sum() > 60  # the crosses
+    assert Image.open("failures.gif").n_frames > 4
+
+
+def test_a_maps_picture_counts_its_trips(tmp_path):
+    image = np.zeros((60, 80), np.uint8)
+    image[1:-1, 1:-1] = 254
+    Image.fromarray(image).save(tmp_path / "hall.pgm")
+    keys = "resolution: 0.05\norigin: [10, 20, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.2"
+    (tmp_path / "hall.yaml").write_text(f"image: hall.pgm\n{keys}")
+    measured(
+        "--policy turtlebot3 --episodes 3 --world", tmp_path / "hall.yaml", "--picture", tmp_path / "a.svg"
+    )
+    assert "hall: success 3" in (tmp_path / "a.svg").read_text()
 
 
 def test_damaged_foreign_and_newer_policy_files_are_refused(tmp_path):

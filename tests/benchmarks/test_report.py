@@ -293,8 +293,8 @@ def test_a_real_sweep_becomes_a_report_from_five_files_a_run(tmp_path, monkeypat
         shutil.copy(Path("runs/usv", kept.name, name), kept)
     (page,) = report(Args(kept.parent, baselines=("random",)))
     recorded = json.loads((kept / "result.json").read_text())["worlds"]["scene3"]
-    row = results(page.parent)["no-consistency", "scene3", "lateral_error"]
-    assert float(row["mean"]) == pytest.approx(recorded["lateral_error"])
+    row = results(page.parent)["no-consistency", "scene3", "mean_distance"]
+    assert float(row["mean"]) == pytest.approx(recorded["mean_distance"])
     for name in ("learning", "trajectories", "commands", "lateral_error", "perception"):
         assert f"({name}.png)" in page.read_text()
         assert np.asarray(Image.open(page.parent / f"{name}.png")).std() > 10
