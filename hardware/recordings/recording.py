@@ -69,6 +69,16 @@ class Mount(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Topics:
+    """Which of a bag's topics to read. None finds each by its type and its usual name."""
+
+    cmd_vel_topic: str | None = None
+    odom_topic: str | None = None
+    scan_topic: str | None = None
+    imu_topic: str | None = None
+
+
+@dataclass(frozen=True)
 class Recording:
     """Only measurements are in here. A speed or pose that was worked out from the commands is left out."""
 
@@ -76,12 +86,14 @@ class Recording:
     vehicle: Vehicle | None = None  # if the recording says what drove
     commands: Stream = field(default_factory=Stream)  # v and w, as sent
     thrusts: Stream = field(default_factory=Stream)  # each thruster's level, -1 to 1
+    forces: Stream = field(default_factory=Stream)  # each thruster's force, in newtons
     poses: Stream = field(default_factory=Stream)  # odometry's x, y and unwrapped heading
     velocities: Stream = field(default_factory=Stream)  # odometry's v, w and speed to the left
     gyro: Stream = field(default_factory=Stream)  # w
     fixes: Stream = field(default_factory=Stream)  # x and y, from beacons or satellites
     goals: Stream = field(default_factory=Stream)  # x and y, in the frame of the poses
     scans: Sequence[Scan] = ()
+    smoothed: bool = False  # the scans are not as the lidar gave them
     mount: Mount | None = None  # if the recording says
     missing: dict[str, str] = field(default_factory=dict)  # why a stream is empty, by its name
 
