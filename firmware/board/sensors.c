@@ -7,9 +7,8 @@ enum {
     MODE_3 = BIT(0) | BIT(1), MASTER = BIT(2), SPI_ENABLE = BIT(6), SOFTWARE_SELECT = BIT(8) | BIT(9),
     CLOCK_BY_128 = 6 << 3, /* 656 kHz: the MPU-6000 takes settings at 1 MHz or less */
     RXNE = BIT(0), BUSY = BIT(7),
-    FIRST_RANGER_CHANNEL = 10, ADC_CLOCK_BY_4 = 1 << 16, LONGEST_SAMPLING = 077,
+    FIRST_RANGER_CHANNEL = 10, ADC_CLOCK_BY_4 = 1 << 16, LONGEST_SAMPLING = 077, /* 492 cycles at 21 MHz */
     ADC_ON = BIT(0), CONVERT = BIT(30), CONVERTED = BIT(1),
-    READINGS = 8, /* averaged, since a Sharp ranger's output is spiky */
     TRIES = 5000,
 };
 
@@ -41,13 +40,9 @@ bool spi_exchange(uint8_t *bytes, size_t count) {
 }
 
 bool adc_read(int ranger, uint16_t *counts) {
-    uint32_t total = 0;
     ADC1->SQR3 = (uint32_t)(FIRST_RANGER_CHANNEL + ranger);
-    for (int reading = 0; reading < READINGS; reading++) {
-        ADC1->CR2 |= CONVERT;
-        if (!wait_for(&ADC1->SR, CONVERTED, CONVERTED, TRIES)) return false;
-        total += ADC1->DR;
-    }
-    *counts = (uint16_t)(total / READINGS);
+    ADC1->CR2 |= CONVERT;
+    if (!wait_for(&ADC1->SR, CONVERTED, CONVERTED, TRIES)) return false;
+    *counts = (uint16_t)ADC1->DR;
     return true;
 }

@@ -56,6 +56,7 @@ _Static_assert(offsetof(Adc, SQR3) == 0x34 && offsetof(Adc, DR) == 0x4C, "ADC ma
 #define SCB_VTOR REGISTER(0xE000ED08)
 #define SCB_AIRCR REGISTER(0xE000ED0C)
 #define SCB_CPACR REGISTER(0xE000ED88)
+#define DBGMCU_CR REGISTER(0xE0042004)
 
 typedef enum { PIN_OUTPUT = 1, PIN_ALTERNATE, PIN_ANALOGUE } PinMode;
 

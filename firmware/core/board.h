@@ -7,6 +7,8 @@
 
 #include "vehicle.h"
 
+enum { ADC_READ_US = 23 };
+
 /* Leaves the outputs at neutral, and the hardware watchdog running. */
 void board_start(void);
 void watchdog_feed(void);
@@ -22,4 +24,4 @@ uint32_t tick_wait(void);
 /* Both return false when the peripheral does not answer in time. */
 void sensors_start(void);
 bool spi_exchange(uint8_t *bytes, size_t count);
-bool adc_read(int ranger, uint16_t *counts);
+bool adc_read(int ranger, uint16_t *counts); /* one conversion, which takes ADC_READ_US */

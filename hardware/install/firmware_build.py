@@ -75,6 +75,15 @@ def build(vehicle: Vehicle, image: str = "tiller.bin", crystal_mhz: int = 0) -> 
     return folder / image
 
 
+def flash(image: Path) -> None:
+    """A chip whose present firmware sleeps with its debug port off answers only while NRST holds it."""
+    require("st-flash", "stlink-tools")
+    for how in ([], ["--connect-under-reset"]):
+        if not subprocess.run(["st-flash", *how, "--reset", "write", image, FLASH_ADDRESS]).returncode:
+            return
+    raise UserError("st-flash could not write the image; is the ST-Link plugged in, and wired to NRST?")
+
+
 def require(program: str, packages: str) -> None:
     if not shutil.which(program):
         raise UserError(f"{program} is not installed; on Debian: sudo apt install {packages}")
@@ -89,9 +98,7 @@ def main(args: Args) -> None:
         image = build(load_robot(name).vehicle, crystal_mhz=args.crystal_mhz)
         print(f"{name}: {image} ({image.stat().st_size} bytes), and tiller.elf beside it", flush=True)
         if args.flash:
-            require("st-flash", "stlink-tools")
-            if subprocess.run(["st-flash", "--reset", "write", image, FLASH_ADDRESS]).returncode:
-                raise UserError("st-flash could not write the image; is the ST-Link plugged in?")
+            flash(image)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ IMU_DATA = struct.Struct(">7h")
 REPORT = struct.Struct(f"<{CHANNELS}H")
 PIPE_BYTES = 1 << 16
 ONE_G_COUNTS = 16384
+MPU_6000, ICM_20602 = 0x68, 0x12
 SHARP_PEAK_M, SHARP_PEAK_V, SHARP_FAR_V = 0.06, 3.1, 0.2
 QEMU = ("qemu-system-arm", "-machine", "netduinoplus2", "-nodefaults", "-display", "none")
 
@@ -54,6 +55,7 @@ class Board:
             link = "-semihosting-config", "enable=on,target=native", "-serial", "pipe:link"
             self._command = [*QEMU, *link, "-kernel", *self._command]
         self.yaw_radps: float | None = 0.0  # None is an IMU that is not there
+        self.imu_model = MPU_6000
         self.rangers = (ranger_counts(math.inf),) * 2
         self._folder = tempfile.TemporaryDirectory()
         self._into, self._out_of = (self._pipe(f"link.{end}") for end in ("in", "out"))
@@ -65,7 +67,7 @@ class Board:
             raise ValueError(f"the link takes {PIPE_BYTES} bytes a step")
         self.time_ms, self._link_bytes = self.time_ms + duration_ms, self._link_bytes + len(data)
         counts = min(max(round((self.yaw_radps or 0) / GYRO_RADPS_PER_COUNT), -32768), 32767)
-        imu = self.yaw_radps is not None, IMU_DATA.pack(0, 0, ONE_G_COUNTS, 0, 0, 0, counts)
+        imu = self.imu_model * (self.yaw_radps is not None), IMU_DATA.pack(0, 0, ONE_G_COUNTS, 0, 0, 0, counts)
         assert self._process.stdin
         self._process.stdin.write(GRANT.pack(self.time_ms, self._link_bytes, *imu, *self.rangers))
         self._read_report()

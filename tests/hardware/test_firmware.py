@@ -11,7 +11,7 @@ import pytest
 from tiller.envs.physics.tracking import TRACKER, track, tracking_gains
 from tiller.hardware.drivers import stm32_protocol
 from tiller.hardware.drivers.stm32_protocol import Kind, State
-from tiller.hardware.rig.board import Board
+from tiller.hardware.rig.board import ICM_20602, MPU_6000, Board
 from tiller.hardware.runtime.robot import fingerprint, load_robot
 
 NEUTRAL = (1500,) * 6
@@ -174,16 +174,24 @@ def test_it_arms_only_for_its_own_vehicle_version_and_sound_trims(car):
     assert car.arm()
 
 
-def test_an_imu_that_comes_back_is_woken_again(car):
-    car.board.yaw_radps = math.radians(-125)
-    car.send(b"", 200)
+@pytest.mark.parametrize("model", [MPU_6000, ICM_20602])
+def test_an_imu_is_reset_and_set_to_spi_and_again_when_it_comes_back(car, model):
+    car.board.imu_model, car.board.yaw_radps = model, math.radians(-125)
+    car.send(b"", 600)
     assert car.report.gyro == (0, 0, -16384)
     car.board.yaw_radps = None
     car.send(b"")
     assert car.report.gyro is None
     car.board.yaw_radps = math.radians(125)
-    car.send(b"", 200)
+    car.send(b"", 300)
     assert car.report.gyro == (0, 0, 16384)
+
+
+def test_the_rangers_spikes_never_reach_a_reading(car):
+    car.board.rangers = 520, 1700
+    for _ in range(100):  # long enough for the spike to drift through every phase
+        car.send(b"")
+        assert car.report.rangers == (520, 1700)
 
 
 def escaped(body):

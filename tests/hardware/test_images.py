@@ -15,7 +15,7 @@ NEUTRAL = (1500,) * 6
 
 
 @pytest.mark.parametrize("name", ["usv", "picar"])
-def test_it_boots_disarmed_drives_and_stops_when_the_host_falls_silent(needs, name):
+def test_it_boots_disarmed_drives_and_stops_when_the_host_falls_silent(needs, name, tmp_path):
     needs("make", "arm-none-eabi-gcc", QEMU[0])
     vehicle = load_robot(name).vehicle
     image = firmware_build.build(vehicle)
@@ -29,7 +29,7 @@ def test_it_boots_disarmed_drives_and_stops_when_the_host_falls_silent(needs, na
                 assert report.time_ms < 120_000
                 yield report
 
-    command = [*QEMU, "-serial", "stdio", "-kernel", image]
+    command = [*QEMU, "-serial", "stdio", "-kernel", image, "-d", "unimp", "-D", tmp_path / "log"]
     with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
         try:
             stream = reports()
@@ -54,13 +54,16 @@ def test_it_boots_disarmed_drives_and_stops_when_the_host_falls_silent(needs, na
             assert (report.state, report.pulses_us) == (State.EXPIRED, NEUTRAL)
         finally:
             qemu.kill()
+    # QEMU has no DBGMCU_CR, and logs the write that keeps the debug port awake.
+    assert "Write of unassigned area of PPB: offset 0x42004" in (tmp_path / "log").read_text()
 
 
-def test_flash_hands_the_image_to_st_flash(needs, tmp_path, monkeypatch):
+def test_flash_connects_under_reset_to_a_chip_that_does_not_answer(needs, tmp_path, monkeypatch):
     needs("make", "arm-none-eabi-gcc")
-    (tmp_path / "st-flash").write_text('#!/bin/sh\necho "$@" > "$0.words"\n')
+    (tmp_path / "st-flash").write_text('#!/bin/sh\necho "$@" >> "$0.words"\n[ "$1" != --reset ]\n')
     (tmp_path / "st-flash").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     firmware_build.main(firmware_build.Args(robot=("picar",), flash=True))
     image = firmware_build.build(load_robot("picar").vehicle)
-    assert (tmp_path / "st-flash.words").read_text() == f"--reset write {image} 0x08000000\n"
+    plain = f"--reset write {image} 0x08000000\n"
+    assert (tmp_path / "st-flash.words").read_text() == f"{plain}--connect-under-reset {plain}"
