@@ -1,9 +1,12 @@
 """The frames between host and board. firmware/core/frame.h and messages.h are the other end."""
 
+import json
 import struct
 import zlib
 from enum import IntEnum
 from typing import NamedTuple
+
+from tiller.envs.vehicles import Vehicle
 
 VERSION = 1
 CHANNELS = 6
@@ -18,6 +21,18 @@ COMMAND = struct.Struct("<IH5f")  # stamp, life in ms, v, turn, and the estimate
 JOG = struct.Struct("<IBf")  # stamp, channel, level
 TELEMETRY = struct.Struct(f"<IIBHB3h3h2H{CHANNELS}H")
 IMU_VALID, RANGERS_VALID = 1, 2
+COMPILED = {
+    "drive",
+    "max_speed_mps",
+    "max_reverse_mps",
+    "max_turn_radps",
+    "wheel_track_m",
+    "steering_lock_deg",
+}
+COMPILED_OF_HULL = {
+    *("mass_kg", "yaw_inertia_kgm2", "surge", "sway", "yaw", "thrusters", "max_thrust_n", "thruster_lag_s"),
+    *("reference_lag_s", "feedback_per_s", "adaptation_per_s2"),
+}
 
 
 class Kind(IntEnum):
@@ -57,6 +72,16 @@ class Telemetry(NamedTuple):
     gyro: tuple[int, ...] | None
     rangers: tuple[int, ...] | None
     pulses_us: tuple[int, ...]
+
+
+def fingerprint(vehicle: Vehicle) -> int:
+    """Of the figures that are compiled in. The board reports it, and arms only for a host that quotes it.
+
+    A flashed board keeps its number, so a newer figure counts only on a boat that no older board drove.
+    """
+    figures, hull = vehicle.model_dump(include=COMPILED), vehicle.hull
+    figures["hull"] = hull and hull.model_dump(include=COMPILED_OF_HULL)
+    return zlib.crc32(json.dumps(figures, sort_keys=True).encode())
 
 
 def encode(kind: int, sequence: int, payload: bytes = b"") -> bytes:
