@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from tiller.common.errors import UserError
 from tiller.hardware.console import Console
-from tiller.hardware.drivers.devices import Stop
-from tiller.hardware.runtime.loop import Clock
+from tiller.hardware.drivers.devices import Clock, Stop
 from tiller.hardware.runtime.mission import Mission
 
 START_UP_S = 8.0

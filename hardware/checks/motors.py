@@ -6,9 +6,11 @@ from tiller.common.errors import UserError
 from tiller.envs.vehicles import Vehicle
 from tiller.hardware.checks.dialogue import Bench
 from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.parts import OutputBase
 from tiller.hardware.drivers.stm32_protocol import MAX_TRIM_US, NEUTRAL_US
 
 JOG_S, JOG_LEVEL = 1.0, 0.3
+SETTLE_S = 0.15
 CENTRE_STEP_US = 10
 PUSHES = ("ahead", "ahead-left", "left", "astern-left", "astern", "astern-right", "right", "ahead-right")
 STOPPED = "the operator stopped the check"
@@ -16,22 +18,28 @@ STOPPED = "the operator stopped the check"
 
 def check_motors(bench: Bench) -> None:
     """Jogs one output at a time, each on the operator's word, and prints the table that puts them right."""
-    link, robot = bench.mission.link, bench.mission.robot
-    bench.require(link.check)
+    base, robot = _base(bench), bench.mission.robot
+    bench.require(bench.mission.check)
     if bench.ask("Lift the vehicle, or hold the boat, and keep clear of what turns. Type arm.") != "arm":
         raise UserError("the check was not started")
     for channel, (name, output) in enumerate(robot.channels().items()):
         if _runs_in_reverse(bench, channel, name):
-            link.outputs[name] = output.model_copy(update={"span_us": -output.span_us})
+            base.outputs[name] = output.model_copy(update={"span_us": -output.span_us})
         if name == "steering":
             _centre(bench, channel, name)
-    if link.outputs == robot.channels():
+    if base.outputs == robot.channels():
         bench.console.say("The outputs agree with the robot file.")
         return
     bench.console.say("Put this in the robot file, in place of its [outputs]:\n\n[outputs]")
-    for name, output in link.outputs.items():
+    for name, output in base.outputs.items():
         bench.console.say(f"{name} = {{ {', '.join(f'{key} = {value}' for key, value in output)} }}")
     raise UserError("the outputs do not agree with the robot file")
+
+
+def _base(bench: Bench) -> OutputBase:
+    if not isinstance(base := bench.mission.base, OutputBase):
+        raise UserError(f"a {base.settings.kind} base drives its own motors; try them with its own tools")
+    return base
 
 
 def _runs_in_reverse(bench: Bench, channel: int, name: str) -> bool:
@@ -56,7 +64,7 @@ def _effect(vehicle: Vehicle, channel: int, name: str) -> str:
 
 def _centre(bench: Bench, channel: int, name: str) -> None:
     """A disarmed servo goes back to neutral, so each centre is held until the operator has judged it."""
-    outputs = bench.mission.link.outputs
+    outputs = _base(bench).outputs
     step_left_us = int(math.copysign(CENTRE_STEP_US, outputs[name].span_us))
     while True:
         bench.console.say("Are the wheels straight? y: yes. l: they point left. r: they point right.")
@@ -73,18 +81,18 @@ def _centre(bench: Bench, channel: int, name: str) -> None:
 
 def _jog(bench: Bench, channel: int, level: float, duration_s: float) -> str | None:
     """Hold one output at a level. A typed line ends that at once, and is returned."""
-    link = bench.mission.link
-    for _ in bench.ticks(link.stale_s):  # until the board has reported the last stop
+    base = _base(bench)
+    for _ in bench.ticks(SETTLE_S):  # until the base has reported the last stop
         pass
-    link.arm(bench.clock.now())
+    base.arm(bench.clock.now())
     try:
         for now_s in bench.ticks(duration_s):
-            link.check(now_s)
+            bench.mission.check(now_s)
             if lines := bench.console.lines(now_s):
                 return lines[0]
-            link.jog(channel, level)
+            base.jog(channel, level)
     except Stop as cause:
         raise UserError(str(cause)) from None
     finally:
-        link.stop()
+        base.stop()
     return None

@@ -8,16 +8,15 @@ import numpy as np
 
 from tiller.common.errors import reported
 from tiller.common.flags import parse
-from tiller.hardware.drivers.cameras import import_picamera2, open_feed
-from tiller.hardware.runtime.choice import Choice, mission_for
-from tiller.hardware.runtime.mission import Mission
-from tiller.hardware.runtime.robot import needs_camera
+from tiller.hardware.drivers.cameras import import_picamera2
+from tiller.hardware.runtime.choice import Choice, open_mission
+from tiller.hardware.runtime.mission import PolicyMission, needs_camera
 
 DECISIONS = 10
 RED = 200, 20, 20
 
 
-def made_up_readings(mission: Mission) -> dict[str, Any]:
+def made_up_readings(mission: PolicyMission) -> dict[str, Any]:
     interface, lens = mission.pilot.interface, mission.robot.lens
     readings: dict[str, Any] = {}
     if needs_camera(interface) and lens and mission.robot.camera:
@@ -34,7 +33,7 @@ def made_up_readings(mission: Mission) -> dict[str, Any]:
 
 def main(choice: Choice) -> None:
     robot = choice.load()
-    mission = mission_for(robot)(robot, open_feed)
+    mission = open_mission(robot)
     if mission.feed and robot.camera and robot.camera.ribbon:
         import_picamera2()
     readings, costs_s = made_up_readings(mission), []

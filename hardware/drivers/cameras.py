@@ -13,7 +13,7 @@ import numpy as np
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Camera
 from tiller.hardware.drivers.devices import REOPEN_S, Device, Stop
-from tiller.hardware.runtime.robot import CameraWiring
+from tiller.hardware.drivers.settings import CameraSettings
 
 FRAMES_PER_S = 55  # asked for; a camera gives the nearest rate that it has
 BLIND_LEVELS = 2.0  # a picture whose grey levels deviate less than this shows nothing
@@ -111,7 +111,6 @@ class ThreadedFeed(Feed):
     """Reads in a thread, so that frames never queue up and a camera that hangs holds nothing up."""
 
     def __init__(self, connect: Callable[[], Source], lens: Camera, upside_down: bool = False) -> None:
-        super().__init__()
         self._connect, self._lens, self._upside_down = connect, lens, upside_down
         self._source: Source | None = None
         self._newest = self._polled = np.zeros((1, 1, 3), np.uint8)
@@ -157,8 +156,8 @@ class ThreadedFeed(Feed):
         return cv2.rotate(frame, cv2.ROTATE_180) if self._upside_down else frame
 
 
-def open_feed(wiring: CameraWiring, lens: Camera) -> Feed:
+def open_feed(settings: CameraSettings, lens: Camera) -> Feed:
     def connect() -> Source:
-        return RibbonSource(lens) if wiring.ribbon else UsbSource(wiring.device, lens)
+        return RibbonSource(lens) if settings.ribbon else UsbSource(settings.device, lens)
 
-    return ThreadedFeed(connect, lens, wiring.upside_down)
+    return ThreadedFeed(connect, lens, settings.upside_down)

@@ -1,10 +1,11 @@
-"""What every sensor has in common: it never blocks, it says when it is stale, and it may come back."""
+"""What every device has in common: it never blocks, it says when it is stale, and it may come back."""
 
 import math
 import select
 import termios
+import time
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import serial
 
@@ -16,13 +17,22 @@ class Stop(Exception):
     """The vehicle must not drive. The message is the cause."""
 
 
+class Clock:
+    def now(self) -> float:
+        return time.monotonic()
+
+    def sleep_until(self, time_s: float) -> None:
+        time.sleep(max(time_s - self.now(), 0))
+
+
 class Device(ABC):
+    """Its constructor opens nothing, and only `open` imports a library that a laptop may lack."""
+
     name: ClassVar[str]
     stale_s: ClassVar[float]
-
-    def __init__(self) -> None:
-        self.heard_s = -math.inf  # when the last good reading came
-        self.trouble = ""  # what has gone wrong since
+    packages: ClassVar[tuple[str, ...]] = ()  # that `make deploy-pi` installs for it
+    heard_s = -math.inf  # when the last good reading came
+    trouble = ""  # what has gone wrong since
 
     @abstractmethod
     def open(self) -> None:
@@ -39,10 +49,15 @@ class Device(ABC):
             silence = "no reading yet" if self.heard_s == -math.inf else f"no reading for {self.stale_s:g} s"
             raise Stop(f"{self.name}: {self.trouble or silence}")
 
+    def raw(self, now_s: float) -> dict[str, Any]:
+        """What the last poll brought, as it was measured, under the drive log's keys."""
+        return {}
+
 
 class SerialDevice(Device):
+    packages = ("pyserial",)
+
     def __init__(self, path: str, baud: int) -> None:
-        super().__init__()
         self._port = serial.Serial(None, baud, timeout=0, write_timeout=0, exclusive=True)
         self._port.port = path
         self._reopen_s = -math.inf

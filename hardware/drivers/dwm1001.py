@@ -5,7 +5,6 @@ import re
 from typing import NamedTuple
 
 from tiller.hardware.drivers.devices import SerialDevice, Stop
-from tiller.hardware.runtime.robot import UwbWiring
 
 MAX_LINE_BYTES = 512
 LISTEN_S = 1.5  # `lec` toggles, so it is sent only to a module that has stayed silent
@@ -43,10 +42,10 @@ class Dwm1001(SerialDevice):
     name = "uwb"
     stale_s = 0.6
 
-    def __init__(self, wiring: UwbWiring) -> None:
-        super().__init__(wiring.port, wiring.baud)
+    def __init__(self, path: str, baud: int, tag: str = "") -> None:
+        super().__init__(path, baud)
         self.fresh: list[Fix] = []  # the valid fixes of the last poll
-        self._wanted_tag = wiring.tag.upper()
+        self._wanted_tag = tag.upper()
         self._tags: set[str] = set()
         self._rest = b""
         self._typing: list[tuple[bytes, float]] = []  # keys, each with the pause after it
@@ -80,7 +79,7 @@ class Dwm1001(SerialDevice):
     def check(self, now_s: float) -> None:
         super().check(now_s)
         if len(self._tags) > 1:
-            raise Stop(f"uwb: tags {' and '.join(sorted(self._tags))} both report; name the boat's in [uwb]")
+            raise Stop(f"uwb: tags {' and '.join(sorted(self._tags))} both report; give the boat's as tag")
 
     def _take(self, fix: Fix | None, now_s: float) -> None:
         if fix and fix.tag and self._wanted_tag not in ("", fix.tag):

@@ -5,16 +5,15 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tiller.envs.core.arrays import Array
-from tiller.hardware.drivers.devices import SerialDevice, Stop
-from tiller.hardware.runtime.robot import LidarWiring
+from tiller.hardware.drivers.parts import Parts, SerialScanner
+from tiller.hardware.drivers.settings import SerialScannerSettings
 
 MAX_REPLY_BYTES = 1 << 15
 FIRST_DISTANCE_MM = 20  # smaller values are error codes
 RESTART_S = 1.5
-NEIGHBOURS, NOISE_DEVIATIONS = 3, 4
+AGE_S = 0.1  # a scan is sent during the turn after it
 DIGIT_OFFSET = 0x30
 SCAN_REQUEST = re.compile(rb"[GM]([DSE])(\d{4})(\d{4})(\d\d)")
 # For each encoding: the characters of a range, and of a whole beam with its intensity.
@@ -38,8 +37,8 @@ class Geometry(NamedTuple):
     front_step: int
 
 
-class Scan(NamedTuple):
-    """As in REP 117: NaN is an error, -inf is too close, and +inf is too far."""
+class Sweep(NamedTuple):
+    """A scan by REP 117, on the lidar's own clock and angles."""
 
     stamp_ms: int
     ranges: Array
@@ -71,7 +70,7 @@ def read_geometry(reply: Reply) -> Geometry | None:
     return geometry if geometry.first_step < geometry.last_step <= geometry.steps_per_turn < 10_000 else None
 
 
-def read_scan(reply: Reply, geometry: Geometry) -> Scan | None:
+def read_scan(reply: Reply, geometry: Geometry) -> Sweep | None:
     """None unless this is a whole scan, and every checksum holds."""
     request = SCAN_REQUEST.match(reply.echo)
     if not request or reply.status not in (b"00", b"99") or len(reply.lines) < 2 or len(reply.lines[0]) != 5:
@@ -89,40 +88,21 @@ def read_scan(reply: Reply, geometry: Geometry) -> Scan | None:
     ranges[millimetres < geometry.min_mm] = -math.inf
     ranges[millimetres < FIRST_DISTANCE_MM] = math.nan
     angles = (steps + (cluster - 1) / 2 - geometry.front_step) * (math.tau / geometry.steps_per_turn)
-    return Scan(int(_numbers(digits[:4])), ranges, angles)
-
-
-def denoised(ranges: Array, noise_m: float) -> Array:
-    """Each range as its neighbours' median, unless it stands out from them as a thin obstacle does.
-
-    The nearest of hundreds of noisy beams is several deviations short. That would widen the guard's margin,
-    and narrow every gap that the policy sees.
-    """
-    windows = sliding_window_view(np.pad(ranges, NEIGHBOURS, mode="edge"), 2 * NEIGHBOURS + 1)
-    medians = np.sort(windows)[:, NEIGHBOURS]
-    with np.errstate(invalid="ignore"):
-        return np.where(np.abs(ranges - medians) < NOISE_DEVIATIONS * noise_m, medians, ranges)
+    return Sweep(int(_numbers(digits[:4])), ranges, angles)
 
 
 def _numbers(digits: Array) -> Array:
     return np.asarray(digits @ 64 ** np.arange(digits.shape[-1])[::-1])
 
 
-class Hokuyo(SerialDevice):
-    """Streams scans, with their angles turned into the vehicle's frame."""
-
-    name = "lidar"
-    stale_s = 0.35
-
-    def __init__(self, wiring: LidarWiring) -> None:
-        super().__init__(wiring.port, wiring.baud)
-        self.scan = Scan(-1, np.zeros(0), np.zeros(0))
-        self._wiring = wiring
+class Hokuyo(SerialScanner):
+    def __init__(self, settings: SerialScannerSettings, parts: Parts) -> None:
+        super().__init__(settings, parts)
+        self.stamp_ms = -1  # of the last scan, on the lidar's clock
         self._parser = ScipParser()
         self._geometry: Geometry | None = None
         self._asked = b""
         self._restart_s = -math.inf
-        self._returns = 0.0
 
     def receive(self, data: bytes, now_s: float) -> None:
         for reply in self._parser.feed(data):
@@ -143,11 +123,6 @@ class Hokuyo(SerialDevice):
             self._restart_s = now_s + RESTART_S
             self._ask(b"SCIP2.0")
 
-    def check(self, now_s: float) -> None:
-        super().check(now_s)
-        if self._returns < self._wiring.min_returns:
-            raise Stop(f"lidar: it is blind, with {self._returns:.0%} of its beams returning")
-
     def close(self) -> None:
         self._restart_s = -math.inf
         super().close()
@@ -156,12 +131,9 @@ class Hokuyo(SerialDevice):
         self._asked = request
         self.send(request + b"\n")
 
-    def _take(self, scan: Scan | None, now_s: float) -> None:
-        if not scan or scan.stamp_ms == self.scan.stamp_ms:
-            self.trouble = "it repeats one scan" if scan else "its scans are damaged"
+    def _take(self, sweep: Sweep | None, now_s: float) -> None:
+        if not sweep or sweep.stamp_ms == self.stamp_ms:
+            self.trouble = "it repeats one scan" if sweep else "its scans are damaged"
             return
-        self._returns = float(np.isfinite(scan.ranges).mean())
-        if not self._wiring.min_returns:  # open water, where a lost beam means nothing in range
-            scan.ranges[np.isnan(scan.ranges)] = math.inf
-        self.scan = scan._replace(angles=self._wiring.in_vehicle_frame(scan.angles))
-        self.heard_s, self.trouble, self._restart_s = now_s, "", now_s + RESTART_S
+        self.take(sweep.ranges, sweep.angles, now_s, AGE_S)
+        self.stamp_ms, self._restart_s = sweep.stamp_ms, now_s + RESTART_S

@@ -1,6 +1,7 @@
 """The host's end of the serial link to the board, and the sensors that come over it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,17 +9,19 @@ from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Rangers, Vehicle
 from tiller.hardware.drivers import stm32_protocol
 from tiller.hardware.drivers.devices import SerialDevice, Stop
+from tiller.hardware.drivers.parts import OutputBase, Parts, Speeds
+from tiller.hardware.drivers.settings import SerialSettings
 from tiller.hardware.drivers.stm32_protocol import (
     CHANNELS,
     NEUTRAL_US,
     WATCHDOG_S,
     Kind,
-    Speeds,
     State,
     Telemetry,
 )
-from tiller.hardware.runtime.robot import Robot, fingerprint
+from tiller.hardware.runtime.robot import fingerprint
 
+PULSE_PERIOD_S = 0.02
 GYRO_RADPS_PER_COUNT = math.radians(250) / 32768
 GRAVITY_SMOOTHING = 0.05
 VOLTS_PER_COUNT = 3.3 / 4095
@@ -36,16 +39,18 @@ def turn_radps(vehicle: Vehicle, v: float, turn: float) -> float:
     return v * math.tan(turn) / vehicle.wheelbase_m if vehicle.steered else turn
 
 
-class Link(SerialDevice):
+class Stm32(SerialDevice, OutputBase):
     name = "board"
     stale_s = 0.15
+    stops_within_s = WATCHDOG_S + PULSE_PERIOD_S
+    settings: SerialSettings
 
-    def __init__(self, robot: Robot) -> None:
-        super().__init__(robot.board.port, robot.board.baud)
-        self.outputs = robot.channels()
+    def __init__(self, settings: SerialSettings, parts: Parts) -> None:
+        OutputBase.__init__(self, settings, parts)
+        SerialDevice.__init__(self, settings.port, settings.baud)
         self.latest = Telemetry(0, 0, State.POWERED_UP, 0, None, None, None, (NEUTRAL_US,) * CHANNELS)
         self.fresh: list[Telemetry] = []  # from the last poll
-        self._vehicle_name, self._fingerprint = robot.vehicle.name, fingerprint(robot.vehicle)
+        self._vehicle_name, self._fingerprint = self.robot.vehicle.name, fingerprint(self.robot.vehicle)
         self._parser = stm32_protocol.TelemetryParser()
         self._sequence = 0
         self._armed_by_s: float | None = None  # while the host wants it armed: when it must be
@@ -85,12 +90,11 @@ class Link(SerialDevice):
         self._send(Kind.ARM, stm32_protocol.ARM.pack(self.latest.time_ms, self._fingerprint, *trims))
         self._armed_by_s = now_s + WATCHDOG_S
 
-    def command(self, v: float, turn: float, estimate: Speeds, expires_s: float) -> None:
+    def command(self, v: float, w: float, speeds: Speeds, expires_s: float) -> None:
         """The board stops at `expires_s`, or after its watchdog's time if that is sooner."""
+        turn = self.steering_rad(v, w) if self.robot.vehicle.steered else w
         life_ms = int(1000 * min(max(expires_s - self.heard_s, 0), WATCHDOG_S))
-        self._send(
-            Kind.COMMAND, stm32_protocol.COMMAND.pack(self.latest.time_ms, life_ms, v, turn, *estimate)
-        )
+        self._send(Kind.COMMAND, stm32_protocol.COMMAND.pack(self.latest.time_ms, life_ms, v, turn, *speeds))
 
     def jog(self, channel: int, level: float) -> None:
         self._send(Kind.JOG, stm32_protocol.JOG.pack(self.latest.time_ms, channel, level))
@@ -102,6 +106,20 @@ class Link(SerialDevice):
     def close(self) -> None:
         self._parser = stm32_protocol.TelemetryParser()
         super().close()
+
+    @property
+    def gyro_radps(self) -> float | None:
+        return self.yaw_rate(self.latest)
+
+    def raw(self, now_s: float) -> dict[str, Any]:
+        if not self.fresh:
+            return {}
+        stamped = [(now_s - (self.latest.time_ms - it.time_ms) / 1000, it) for it in self.fresh]
+        return {
+            "gyro": [(time_s, rate) for time_s, it in stamped if (rate := self.yaw_rate(it)) is not None],
+            "levels": [(time_s, *self.levels(it).tolist()) for time_s, it in stamped],
+            "pulses_us": self.latest.pulses_us,
+        }
 
     def levels(self, report: Telemetry) -> Array:
         """What each output is doing, from -1 to 1."""

@@ -11,8 +11,7 @@ from pathlib import Path
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.hardware.console import ssh_command
-from tiller.hardware.drivers.cameras import open_feed
-from tiller.hardware.runtime.choice import Choice, mission_for
+from tiller.hardware.runtime.choice import Choice, open_mission
 from tiller.hardware.runtime.robot import Robot
 from tiller.policies import load_driver
 from tiller.policies.file import PolicyFile
@@ -25,7 +24,7 @@ FOR_RIBBON_CAMERAS = "simplejpeg>=1.8.2"
 LAUNCHER = """#!/bin/sh
 # Runs this release's deploy loop, with any of its flags.
 here=$(dirname "$(readlink -f "$0")")
-module={module}
+module=deploy_car
 if [ "$1" = --self-test ]; then module=checks.selftest; shift
 else set -- --logs "$here/../../drives" "$@"; fi
 export PYTHONPATH="$here/lib${{PYTHONPATH:+:$PYTHONPATH}}"
@@ -47,8 +46,7 @@ class Args(Choice):
 
 def write_bundle(robot: Robot, folder: Path) -> None:
     """Refuses whatever the loop itself would refuse."""
-    kind = mission_for(robot)
-    task = kind(robot, open_feed).pilot.interface.task
+    task = open_mission(robot).pilot.interface.task
     for package in PACKAGES:
         source = importlib.import_module(f"tiller.{package}").__path__[0]
         shutil.copytree(source, folder / "lib" / "tiller" / package, ignore=LEFT_BEHIND)
@@ -60,7 +58,7 @@ def write_bundle(robot: Robot, folder: Path) -> None:
     pins = [f"{name}=={importlib.metadata.version(name)}" for name in RUNTIME]
     pins += [FOR_RIBBON_CAMERAS] if robot.camera and robot.camera.ribbon else []
     (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
-    (folder / "drive").write_text(LAUNCHER.format(module=kind.__module__.split(".")[-1], policy=policy_flag))
+    (folder / "drive").write_text(LAUNCHER.format(policy=policy_flag))
     (folder / "drive").chmod(0o755)
 
 

@@ -4,32 +4,40 @@ The rig is the loop's clock: while the loop sleeps, the board, the sensors and t
 run is repeatable, faster than real time, and the same on a busy machine.
 """
 
-import cmath
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Self
+from pkgutil import resolve_name
+from typing import Any, Self
 
 import numpy as np
 
 from tiller.common.files import write_text
 from tiller.envs.core.arrays import Array
+from tiller.envs.vehicles import Camera
 from tiller.hardware.console import Console
 from tiller.hardware.drivers.cameras import Feed
-from tiller.hardware.drivers.stm32_protocol import NEUTRAL_US
-from tiller.hardware.rig.board import Board, Chip, ranger_counts
-from tiller.hardware.rig.sensors import Urg, UwbTag, Wire
+from tiller.hardware.drivers.devices import Clock
+from tiller.hardware.drivers.kinds import KINDS
+from tiller.hardware.drivers.parts import Host
+from tiller.hardware.drivers.settings import CameraSettings
+from tiller.hardware.drivers.watchdog import Watch, Watchdog, watch_over
+from tiller.hardware.rig.board import Chip
+from tiller.hardware.rig.sensors import Wire
+from tiller.hardware.rig.stand_ins import StandIn
 from tiller.hardware.runtime import startup
-from tiller.hardware.runtime.loop import Clock
-from tiller.hardware.runtime.mission import Mission
 from tiller.hardware.runtime.robot import Robot
 
-SCAN_MS, FIX_MS, RANGER_MS = 100, 100, 40
-UWB_NOISE_M = 0.1
-MAX_GYRO_BIAS_RADPS, GYRO_NOISE_RADPS = 0.03, 0.003
+# The far end of each kind of device that has one, in this folder.
+STAND_INS = {
+    ("base", "stm32"): "stand_ins:Firmware",
+    ("lidar", "hokuyo"): "stand_ins:Hokuyo",
+    ("localizer", "uwb"): "stand_ins:Uwb",
+}
 LOGS = "drives"  # in the rig's folder
 ROOM_M = 3.0  # the radius of a still world's wall
 
@@ -49,6 +57,9 @@ class World:
     def move(self, levels: Array) -> None:
         """One step on, with each output at this level."""
 
+    def drive(self, v: float, w: float) -> None:
+        """One step on, under a base that tracks a speed and a turn rate itself."""
+
     def ranges(self, angles: Array) -> Array:
         """Infinity is nothing in range."""
         return np.full_like(angles, ROOM_M)
@@ -61,31 +72,31 @@ class World:
         return np.full((height_px, width_px, 3), floor[:, None, None])
 
 
-class Rig(Clock, Console):
+class Rig(Clock, Console, Host):
     """The clock, the operator's console, and the far end of every wire."""
 
     def __init__(self, robot: Robot, world: World, chip: Chip, folder: Path, seed: int = 0) -> None:
-        self.world, self.folder = world, folder
-        self._stack = ExitStack()
-        self.board = self._stack.enter_context(Board(robot.vehicle, chip))
+        self.robot, self.world, self.chip, self.folder = robot, world, chip, folder
+        self.random = np.random.default_rng(seed)
         self.wires: dict[str, Wire] = {}
-        for name in ("board", "lidar", "uwb"):
-            if wiring := getattr(robot, name):
-                self.wires[name] = Wire(folder / name)
-                self._stack.callback(self.wires[name].unplug)
-                robot = robot.changed(**{name: wiring.model_copy(update={"port": str(folder / name)})})
-        self.robot, self.lidar, self.tag = robot, Urg(), UwbTag()
         self.silent: set[str] = set()  # devices that have stopped sending
         self.said: list[str] = []
         self.tick_costs_s: list[float] | None = None  # give it a list, to have the loop's processor time
-        self._outputs = list(robot.channels().values())
-        self._beams = robot.lidar.in_vehicle_frame(Urg.angles) if robot.lidar else Urg.angles
-        self._random = np.random.default_rng(seed)
-        self._gyro_bias = self._random.uniform(-MAX_GYRO_BIAS_RADPS, MAX_GYRO_BIAS_RADPS)
-        self._now_s, self._stepped_ms, self._woke_s = 0.0, 0, 0.0
+        self.watches: list[Watch] = []  # each stands for a watchdog process
+        self.stepped_ms, self._now_s, self._woke_s = 0, 0.0, 0.0
         self._typed: list[str] = []
-        self._held: dict[str, bytes] = {}
         self._script: Iterator[object] = iter(())
+        self._stand_ins: dict[str, StandIn] = {}
+        with ExitStack() as self._stack:
+            for section in KINDS:
+                if (settings := getattr(robot, section)) and (
+                    name := STAND_INS.get((section, settings.kind))
+                ):
+                    self._stand_ins[section] = resolve_name(f"tiller.hardware.rig.{name}")(self, settings)
+                    self._stack.callback(self._stand_ins[section].close)
+            self._stack = self._stack.pop_all()
+        self.base: Any = self._stand_ins["base"]
+        self.robot = robot.changed(**{section: it.settings for section, it in self._stand_ins.items()})
 
     def __enter__(self) -> Self:
         return self
@@ -93,15 +104,11 @@ class Rig(Clock, Console):
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def run(
-        self, kind: type[Mission], args: startup.Args, script: Script, console: Console | None = None
-    ) -> None:
+    def run(self, args: startup.Args, script: Script, console: Console | None = None) -> None:
         """Run a deploy loop until the script ends, which is the operator quitting."""
         self._script = script(self)
         args = replace(args, robot=str(self.save_robot()), logs=self.folder / LOGS)
-        startup.run(
-            kind, args, self, lambda _, lens: _Camera(self, lens.width_px, lens.height_px), console or self
-        )
+        startup.run(args, self, self, console or self)
 
     def save_robot(self) -> Path:
         write_text(path := self.folder / "robot.json", self.robot.model_dump_json())
@@ -113,8 +120,8 @@ class Rig(Clock, Console):
         self._typed.append(line)
 
     def wait(self, duration_s: float, until: Callable[[], object] = lambda: False) -> Iterator[None]:
-        deadline_ms = self._stepped_ms + 1000 * duration_s
-        while self._stepped_ms < deadline_ms and not until():
+        deadline_ms = self.stepped_ms + 1000 * duration_s
+        while self.stepped_ms < deadline_ms and not until():
             yield
 
     def arm(self) -> Iterator[None]:
@@ -126,7 +133,7 @@ class Rig(Clock, Console):
 
     @property
     def moving(self) -> bool:
-        return any(pulse != NEUTRAL_US for pulse in self.board.pulses_us)
+        return bool(self.base.moving)
 
     @property
     def stop_cause(self) -> str:
@@ -141,7 +148,7 @@ class Rig(Clock, Console):
     def sleep_until(self, time_s: float) -> None:
         if self.tick_costs_s is not None and self._woke_s:
             self.tick_costs_s.append(time.thread_time() - self._woke_s)
-        while self._stepped_ms + self.world.step_ms <= 1000 * time_s + 1e-6:
+        while self.stepped_ms + self.world.step_ms <= 1000 * time_s + 1e-6:
             self.step()
             if next(self._script, "ended") == "ended":
                 self.type("quit")
@@ -160,52 +167,61 @@ class Rig(Clock, Console):
         self._woke_s += time.thread_time() - began_s  # a real camera costs the loop's thread nothing
         return frame
 
+    def feed(self, settings: CameraSettings, lens: Camera) -> Feed:
+        return _Camera(self, lens.width_px, lens.height_px)
+
+    def watchdog(self, actuator: str, **arguments: Any) -> Watchdog:
+        return _Watchdog(self, actuator, arguments)
+
+    # For stand-ins.
+
+    def wire(self, name: str) -> Wire:
+        self.wires[name] = Wire(self.folder / name)
+        self._stack.callback(self.wires[name].unplug)
+        return self.wires[name]
+
+    def send(self, name: str, data: bytes) -> None:
+        if name not in self.silent:
+            self.wires[name].write(data)
+
     def step(self) -> None:
-        world, board = self.world, self.board
-        if self._stepped_ms % RANGER_MS == 0 and "infrared" not in self.silent:
-            left, right = world.infrared()
-            board.rangers = ranger_counts(left), ranger_counts(right)
-        gyro = world.yaw_radps + self._random.normal(self._gyro_bias, GYRO_NOISE_RADPS)
-        board.yaw_radps = None if "imu" in self.silent else gyro
-        self._send("board", board.step(world.step_ms, self.wires["board"].read()))
-        world.move(np.array([it.level(us) for it, us in zip(self._outputs, board.pulses_us, strict=False)]))
-        self._stepped_ms += world.step_ms
-        self._now_s = max(self._now_s, self._stepped_ms / 1000)
-        for name, device, read in (("lidar", self.lidar, self._scan), ("uwb", self.tag, self._fix)):
-            if name in self.wires:
-                self._send(name, device.hear(self.wires[name].read()) + self._late(name, read()))
+        for watch in self.watches[:]:
+            if not watch.step(self.stepped_ms / 1000):
+                self.watches.remove(watch)
+                watch.close()
+        base, *sensors = self._stand_ins.values()
+        base.step()
+        self.stepped_ms += self.world.step_ms
+        self._now_s = max(self._now_s, self.stepped_ms / 1000)
+        for sensor in sensors:
+            sensor.step()
 
-    def _send(self, device: str, data: bytes) -> None:
-        if device not in self.silent:
-            self.wires[device].write(data)
 
-    def _late(self, device: str, reading: bytes) -> bytes:
-        """A reading arrives as the next one is taken."""
-        if reading:
-            reading, self._held[device] = self._held.get(device, b""), reading
-        return reading
+class _Watchdog(Watchdog):
+    """Its far end runs in the rig's steps, in place of a process."""
 
-    def _scan(self) -> bytes:
-        lidar = self.robot.vehicle.lidar
-        if self._stepped_ms % SCAN_MS or not lidar:
-            return b""
-        ranges = self.world.ranges(self._beams)
-        ranges = ranges + self._random.normal(0, lidar.noise_m, len(ranges))
-        ranges[self._random.random(len(ranges)) < lidar.dropout] = math.nan
-        return self.lidar.scan(self._stepped_ms, ranges)
+    def __init__(self, rig: Rig, actuator: str, arguments: dict[str, Any]) -> None:
+        super().__init__(actuator, arguments)
+        self._rig = rig
 
-    def _fix(self) -> bytes:
-        if self._stepped_ms % FIX_MS or not self.robot.uwb:
-            return b""
-        mount = complex(self.robot.uwb.x_m, self.robot.uwb.y_m) * cmath.rect(1, self.world.heading)
-        return self.tag.report(self.world.place + mount + complex(*self._random.normal(0, UWB_NOISE_M, 2)))
+    def now(self) -> float:
+        return self._rig.now()
+
+    def launch(self, far: Connection) -> None:
+        if watch := watch_over(far, self.actuator, self.arguments):
+            self._rig.watches.append(watch)
+            watch.step(self.now())
+
+    def close(self) -> None:
+        super().close()
+        while self._rig.watches:
+            self._rig.watches.pop().close()
 
 
 class _Camera(Feed):
     """Renders only the frames that the loop reads."""
 
     def __init__(self, rig: Rig, width_px: int, height_px: int) -> None:
-        super().__init__()
         self._rig, self._size = rig, (width_px, height_px)
 
     def open(self) -> None:

@@ -17,7 +17,7 @@ from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.hardware.rig.rig import Rig, World
 from tiller.hardware.runtime import startup
-from tiller.hardware.runtime.choice import Choice, mission_for
+from tiller.hardware.runtime.choice import Choice
 
 MAX_MB = 150
 MAX_GROWTH_MB = 15  # the frames that may wait for the log, on a busy machine
@@ -62,7 +62,7 @@ def main(args: Args) -> None:
             driving = False
 
     with tempfile.TemporaryDirectory() as folder, Rig(robot, World(), "native", Path(folder)) as rig:
-        rig.run(mission_for(robot), startup.Args(), operator)
+        rig.run(startup.Args(), operator)
     if (leaked := blocks[-1] - blocks[0]) > max(MAX_BLOCKS_PER_TICK * args.ticks, SETTLING_BLOCKS):
         raise UserError(f"the loop leaked {leaked} blocks")
     if peaks[-1] >= (limit_mb := min(MAX_MB, peaks[0] + MAX_GROWTH_MB)):

@@ -1,11 +1,12 @@
-"""Which robot a tool works on, and which of the two loops drives it."""
+"""Which robot a tool works on, and which mission drives it."""
 
 from dataclasses import dataclass
 
 from tiller.common.errors import UserError
-from tiller.hardware.deploy_car import Car
-from tiller.hardware.deploy_usv import Boat
-from tiller.hardware.runtime.mission import Mission
+from tiller.hardware.drivers.parts import Host
+from tiller.hardware.runtime.camera_driving import CameraDriving
+from tiller.hardware.runtime.mission import PolicyMission, load_pilot
+from tiller.hardware.runtime.navigation import Navigation
 from tiller.hardware.runtime.robot import EXAMPLES, Robot, load_robot
 from tiller.policies import load_driver
 
@@ -21,8 +22,14 @@ class Choice:
         return load_robot(self.robot or _example_for(self.policy or "car")).changed(policy=self.policy)
 
 
-def mission_for(robot: Robot) -> type[Mission]:
-    return Boat if robot.vehicle.drive == "thrusters" else Car
+def open_mission(robot: Robot, host: Host | None = None) -> PolicyMission:
+    """The mission follows from the policy's task. No device is opened."""
+    pilot = load_pilot(robot)
+    return (Navigation if pilot.interface.task == "navigate" else CameraDriving)(robot, host, pilot)
+
+
+def mission_for(robot: Robot) -> type[Navigation]:
+    return Navigation
 
 
 def _example_for(policy: str) -> str:

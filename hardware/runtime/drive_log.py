@@ -1,6 +1,7 @@
 """The log of one drive: a line of JSON for each tick, and the camera's frames beside it."""
 
 import json
+import math
 import queue
 import tempfile
 import threading
@@ -14,11 +15,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from tiller.common.errors import UserError
+from tiller.envs.core.arrays import Array
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.runtime.robot import Robot
 
-LOG_FORMAT = 1
+LOG_FORMAT = 2
 TICKS, FRAMES = "ticks.jsonl", "frames.mjpeg"
+PACKED = {"readings", "scan"}
 BACKLOG_TICKS = 64
 JPEG_QUALITY = 90
 
@@ -35,7 +38,7 @@ class DriveLog:
         self._backlog: queue.Queue[dict[str, Any] | None] = queue.Queue(BACKLOG_TICKS)
         self._backlog.put({"format": LOG_FORMAT, "robot": robot.model_dump(), "dry_run": dry_run})
         self._failure: Exception | None = None
-        self._angles = np.zeros(0)
+        self._angles: dict[str, Array] = {}
         self._thread = threading.Thread(target=self._write_backlog, name="log", daemon=True)
         self._thread.start()
 
@@ -54,8 +57,8 @@ class DriveLog:
         try:
             with (self.folder / TICKS).open("wb") as ticks, (self.folder / FRAMES).open("wb") as frames:
                 for entry in entries:
-                    if "readings" in entry:
-                        entry["readings"] = self._packed(entry["readings"], frames)
+                    for key in entry.keys() & PACKED:
+                        entry[key] = self._packed(key, entry[key], frames)
                     ticks.write(json.dumps(entry, default=np.ndarray.tolist).encode() + b"\n")
                     ticks.flush()
         except Exception as error:  # whatever it is, a backlog that nobody empties would hang the loop
@@ -63,7 +66,7 @@ class DriveLog:
             for _ in entries:
                 pass
 
-    def _packed(self, readings: dict[str, Any], frames: BinaryIO) -> dict[str, Any]:
+    def _packed(self, key: str, readings: dict[str, Any], frames: BinaryIO) -> dict[str, Any]:
         """A frame becomes its place in the frames' file. Angles are left out unless they have changed."""
         packed = dict(readings)
         if "image" in packed:
@@ -72,34 +75,46 @@ class DriveLog:
             packed["image"] = frames.tell(), frames.write(jpeg.tobytes())
             frames.flush()
         if "angles" in packed:
-            if np.array_equal(packed["angles"], self._angles):
+            if np.array_equal(packed["angles"], self._angles.get(key, ())):
                 del packed["angles"]
-            self._angles = readings["angles"]
+            self._angles[key] = readings["angles"]
         return packed
 
 
-def read_robot(folder: Path) -> Robot:
+def read_header(folder: Path) -> dict[str, Any]:
+    """The `format`, the `robot`, and `dry_run`, in which no command was sent."""
     header = next(_entries(folder), {})
     if "format" not in header:
         raise UserError(f"{folder} is not a drive's log")
-    if header["format"] != LOG_FORMAT:
+    if header["format"] not in range(1, LOG_FORMAT + 1):
         raise UserError(
             f"{folder} has log format {header['format']}; upgrade Tiller, which reads {LOG_FORMAT}"
         )
+    return header
+
+
+def read_robot(folder: Path) -> Robot:
     try:
-        return Robot.model_validate(header.get("robot"))
+        return Robot.model_validate(read_header(folder).get("robot"))
     except ValidationError:
         raise UserError(f"{folder / TICKS}: its first line is damaged") from None
 
 
 def read_ticks(folder: Path) -> Iterator[dict[str, Any]]:
     """Each tick. Those with a decision have its `readings`, ready for `pilot.act`."""
-    angles = None
+    angles: dict[str, Any] = {}
+    old = read_robot(folder).vehicle if read_header(folder)["format"] == 1 else None
     with (folder / FRAMES).open("rb") as frames:
         for tick in _entries(folder):
             readings = tick.get("readings", {})
-            if "ranges" in readings:
-                angles = readings.setdefault("angles", angles)
+            for key in tick.keys() & PACKED:
+                if "ranges" in tick[key]:
+                    angles[key] = tick[key].setdefault("angles", angles.get(key))
+            if old and "order" in tick:  # format 1 held a steered car's steering angle
+                v, turn = tick["order"]
+                tick["command"] = [v, v * math.tan(turn) / old.wheelbase_m if old.steered else turn]
+            if "command" in tick:
+                tick.setdefault("order", tick["command"])
             if "image" in readings:
                 offset, length = readings["image"]
                 frames.seek(offset)

@@ -1,30 +1,23 @@
-"""The control loop of both vehicles.
+"""The control loop of every robot.
 
-It has one thread, and that thread feeds the board's watchdog. So whatever holds it up, a hung policy
+It has one thread, and that thread feeds the base's watchdog. So whatever holds it up, a hung policy
 included, also stops the vehicle.
 """
 
-import time
+import math
 from pathlib import Path
 
 from tiller.common.errors import UserError
 from tiller.hardware.console import Console
-from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.devices import Clock, Stop
 from tiller.hardware.runtime.drive_log import DriveLog
 from tiller.hardware.runtime.mission import Mission
 
 MAX_LATE_S = 0.1
 MAX_ARMING_S = 1.0  # an older order to arm is no longer what the operator expects
-DECISION_GRACE_S = 0.15  # a decision outlives its period by this much, and then the board stops
+DECISION_GRACE_S = 0.15  # a decision outlives its period by this much, and then the base stops
+CLEAR_S = 1.0
 SAME_TIME_S = 1e-6
-
-
-class Clock:
-    def now(self) -> float:
-        return time.monotonic()
-
-    def sleep_until(self, time_s: float) -> None:
-        time.sleep(max(time_s - self.now(), 0))
 
 
 class Loop:
@@ -33,7 +26,7 @@ class Loop:
         self._logs, self._dry_run = logs, dry_run
         self._log: DriveLog | None = None  # a drive is under way while there is one
         self._next_tick_s = self._next_decision_s = self._expires_s = clock.now()
-        self._told = ""
+        self._told, self._held_s = "", math.inf
 
     def run(self) -> None:
         """Until the operator quits."""
@@ -88,41 +81,47 @@ class Loop:
         # A rehearsal refuses readings that do not fit the policy, and takes the cost of its first call.
         mission = self._mission
         mission.begin(now_s)
-        mission.adopt(mission.pilot.act(**mission.readings(now_s)))
+        mission.rehearse(now_s)
         mission.begin(now_s)
         self._log = DriveLog(self._logs, mission.robot, self._dry_run)
         self._check_deadline(due_s, MAX_ARMING_S)
         now_s = self._clock.now()
-        mission.sense(now_s)  # the board arms only on a fresh stamp
+        mission.sense(now_s)  # a base arms only on a fresh stamp
         if not self._dry_run:
-            mission.link.arm(now_s)
+            mission.base.arm(now_s)
         self._next_tick_s = self._next_decision_s = now_s
+        self._held_s = math.inf
         self._tell(f"{'dry run' if self._dry_run else 'armed'}: Enter stops. Logging to {self._log.folder}")
 
     def _drive(self, log: DriveLog, now_s: float, due_s: float) -> None:
         mission, decision = self._mission, {}
         if now_s >= self._next_decision_s - SAME_TIME_S:
-            readings = mission.readings(now_s)
-            action = mission.pilot.act(**readings)
-            mission.adopt(action)
-            decision = {"readings": readings, "action": action}
-            self._next_decision_s += mission.pilot.period
-            self._expires_s = now_s + mission.pilot.period + DECISION_GRACE_S
-        order = mission.order()
+            decision = mission.decide(now_s)
+            self._next_decision_s += mission.period_s
+            self._expires_s = now_s + mission.period_s + DECISION_GRACE_S
+        command = mission.command(now_s)
         self._check_deadline(due_s, MAX_LATE_S)
         if not self._dry_run:
-            mission.link.command(*order, mission.speeds, self._expires_s)
-        if mission.guarding:
-            self._tell("guard: holding back for an obstacle inside the stopping distance")
-        state = {"pose": mission.pose, "speeds": mission.speeds, "pulses_us": mission.link.latest.pulses_us}
-        log.write({"time_s": now_s, "order": order, "guarding": mission.guarding} | state | decision)
+            mission.base.command(*command, mission.speeds, self._expires_s)
+        self._tell_reason(mission.reason, now_s)
+        state = {"guarding": mission.guarding, "pose": mission.pose, "speeds": mission.speeds}
+        log.write({"time_s": now_s, "command": command} | state | mission.raw(now_s) | decision)
+
+    def _tell_reason(self, reason: str | None, now_s: float) -> None:
+        """A reason that comes and goes from tick to tick is told once."""
+        if reason:
+            self._held_s = now_s
+            self._tell(reason)
+        elif now_s - self._held_s > CLEAR_S:
+            self._held_s = math.inf
+            self._tell("driving on")
 
     def _check_deadline(self, due_s: float, allowed_s: float) -> None:
         if (late_s := self._clock.now() - due_s) > allowed_s:
             raise Stop(f"deadline: the loop is {late_s:.2f} s late")
 
     def _stop(self, cause: str) -> None:
-        self._mission.link.stop()
+        self._mission.stop(self._clock.now())
         if log := self._log:
             self._log = None
             log.close(cause)

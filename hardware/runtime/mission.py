@@ -1,60 +1,63 @@
-"""What the boat and the car have in common: a policy, the devices that it reads, and a guard."""
+"""What every drive has in common: a robot's devices, a standing decision, the speed cap and the guard."""
 
+import cmath
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
+
+import numpy as np
 
 from tiller.common.errors import UserError
-from tiller.envs.interface import Policy
-from tiller.envs.vehicles import Camera
+from tiller.envs.core.arrays import Array
+from tiller.envs.core.compatibility import check_compatible
+from tiller.envs.interface import Interface
+from tiller.envs.vehicles import Rangers, lidar_of
 from tiller.hardware.drivers.cameras import Feed
-from tiller.hardware.drivers.devices import Device
-from tiller.hardware.drivers.stm32 import Link
-from tiller.hardware.drivers.stm32_protocol import Speeds
-from tiller.hardware.runtime.robot import CameraWiring, Robot, check_policy, needs_camera
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.parts import Host, Localizer, Part, Parts, Pose, Scanner, Speeds
+from tiller.hardware.guard import STOPPED, Guard, Motion
+from tiller.hardware.runtime.cruiser import Cruiser
+from tiller.hardware.runtime.robot import Robot
 from tiller.policies import Pilot, load_driver
 from tiller.policies.pilot import CLASSICAL
 
-OpenFeed = Callable[[CameraWiring, Camera], Feed]
+SCAN_S, RANGER_REFRESH_S = 0.1, 0.04
+TOO_NEAR_SHARE = 1.2  # of a ranger's shortest range, under which near things look far
 
 
-class Mission(ABC):
-    """Any method that the loop calls may raise `Stop`. The constructor opens nothing."""
+class Mission:
+    """This one has only a base, and stands still. Any method may raise `Stop`, and none opens a device."""
 
-    tasks: ClassVar[tuple[str, ...]]
-    tick_s: ClassVar[float]  # between polls of the sensors, each of which sends the board a command
+    tick_s = 0.04  # between polls of the sensors, each of which sends the base a command
+    period_s = tick_s  # between decisions
 
-    def __init__(self, robot: Robot, open_feed: OpenFeed) -> None:
-        self.pilot = self.load_pilot(robot)
-        # Spelled out for the log, so that a replay holds any other policy to the same task and rate.
-        self.robot = robot.changed(task=self.pilot.interface.task, rate_hz=1 / self.pilot.period)
-        self.link = Link(robot)
-        self.devices: list[Device] = [self.link]
+    def __init__(self, robot: Robot, host: Host | None) -> None:
+        self.robot, self.parts = robot, Parts(robot, host)
+        self.base = self.parts.base = self.parts.add("base")
+        self.devices = self.parts.devices
         self.feed: Feed | None = None
-        if needs_camera(self.pilot.interface) and robot.camera and robot.lens:
-            self.feed = open_feed(robot.camera, robot.camera.capturing(robot.lens))
-            self.devices.append(self.feed)
-        self.speeds = Speeds()
         self.guarding = False
+        self._scanner: Scanner | None = None
+        self._localizer: Localizer | None = None
+        self._rangers: Rangers | None = None
+        self._infrared = math.inf, math.inf
+        self._guard: Guard | None = None
+        self._decision, self._held_because = STOPPED, ""
 
-    @classmethod
-    def load_pilot(cls, robot: Robot) -> Pilot:
-        task = robot.task or (cls.tasks[0] if robot.policy in CLASSICAL else None)
-        policy = load_driver(robot.policy, task, robot.vehicle)
-        if policy.interface.task not in cls.tasks:
-            wanted = " or ".join(cls.tasks)
-            raise UserError(f"{robot.policy} is a policy for {policy.interface.task}, not for {wanted}")
-        check_policy(robot, policy.interface)
-        try:
-            return Pilot(cls.supervise(policy, robot), robot.rate_hz and 1 / robot.rate_hz, robot.lens)
-        except UserError as error:
-            raise UserError(f"{robot.policy} does not fit the robot file: {error}") from None
+    def add_lidar(self) -> None:
+        lidar_of(self.robot.vehicle)
+        self._scanner = self.parts.scanner = self.parts.add("lidar")
+        self._guard = Guard(self.robot.vehicle, period=SCAN_S + self.tick_s)
 
-    @staticmethod
-    def supervise(policy: Policy, robot: Robot) -> Policy:
-        return policy
+    def add_rangers(self) -> None:
+        self._rangers = self.robot.vehicle.rangers
+        self._guard = Guard(self.robot.vehicle, period=RANGER_REFRESH_S + self.tick_s)
+
+    def add_localizer(self) -> None:
+        self._localizer = self.parts.localizer = self.parts.add("localizer")
 
     def sense(self, now_s: float) -> None:
+        self.parts.reckoning.advance(now_s, self.base.gyro_radps)
         for device in self.devices:
             device.poll(now_s)
 
@@ -62,42 +65,171 @@ class Mission(ABC):
         """Every reading must be fresh and sound."""
         for device in self.devices:
             device.check(now_s)
+        if self._rangers:
+            self._infrared = self.base.infrared(self._rangers)
 
-    @abstractmethod
     def check_surroundings(self) -> None:
         """The vehicle must be where it may drive. On the bench it need not be."""
+        if self._rangers and (nearest_m := min(self._infrared)) <= TOO_NEAR_SHARE * self._rangers.min_range_m:
+            raise Stop(f"guard: an obstacle is {nearest_m:.2f} m from a ranger")
+        if self._localizer and not self.robot.fenced(place := self._localizer.pose[:2]):
+            raise Stop("fence: the vehicle is outside it, at ({:.2f}, {:.2f})".format(*place))
+        for part in self._parts():
+            part.check_surroundings()
 
     def begin(self, now_s: float) -> None:
         """A drive is about to start."""
-        self.pilot.reset()
+        self._decision, self._held_because, self.guarding = STOPPED, "", False
+        self.parts.reckoning.place, self.parts.reckoning.heading = 0j, 0.0
+        for part in self._parts():
+            part.begin(now_s)
 
-    @abstractmethod
-    def readings(self, now_s: float) -> dict[str, Any]:
-        """The keywords of `pilot.act`."""
+    def rehearse(self, now_s: float) -> None:
+        self.decide(now_s)
 
-    @abstractmethod
-    def adopt(self, action: tuple[float, ...]) -> None:
-        """Take the policy's answer as the standing decision."""
+    def decide(self, now_s: float) -> dict[str, Any]:
+        """Make the standing decision. Returns what the log keeps of it."""
+        return {}
 
-    @abstractmethod
-    def order(self) -> tuple[float, float]:
-        """The speed and turn for the board: the standing decision, under the speed cap and the guard."""
+    def command(self, now_s: float) -> Motion:
+        """The speed and turn rate for the base: the standing decision, under the guard."""
+        allowed = self._decision
+        if self._guard:
+            points = self._scanner.points if self._scanner else self._ranger_points()
+            allowed = self._guard.limit_among(allowed, points, self.speeds.motion)
+        self.guarding = allowed != self._decision
+        self.parts.reckoning.tell(allowed, now_s)
+        return allowed
 
-    @property
-    @abstractmethod
-    def pose(self) -> tuple[float, float, float] | None:
-        """The estimated x, y and heading, once they are known."""
+    def stop(self, now_s: float) -> None:
+        self.base.stop()
+        self.parts.reckoning.tell(STOPPED, now_s)
 
-    @abstractmethod
-    def status(self) -> str:
-        """The present readings, on one line."""
-
-    @abstractmethod
-    def sights(self) -> dict[str, tuple[Any, Any]]:
-        """For each ranging sensor: its ranges, and their angles to the left of straight ahead."""
-
-    def capped(self, v: float, w: float) -> tuple[float, float]:
+    def capped(self, v: float, w: float) -> Motion:
         """The same curve, no faster than the cap."""
         cap_mps, spin_mps = self.robot.speed_cap_mps, abs(w) * self.robot.vehicle.wheel_track_m / 2
         share = cap_mps / max(abs(v), spin_mps, cap_mps)
         return v * share, w * share
+
+    @property
+    def reason(self) -> str | None:
+        """Why the last command holds the vehicle back."""
+        if self.guarding:
+            return "guard: holding back for an obstacle inside the stopping distance"
+        return self._held_because or None
+
+    @property
+    def speeds(self) -> Speeds:
+        """Without a localizer there is no speedometer, and the drive model stands in for one."""
+        if self._localizer:
+            return self._localizer.speeds
+        v, w, slide = self.parts.reckoning.velocity
+        return Speeds(v, slide, w)
+
+    @property
+    def pose(self) -> Pose | None:
+        """Once it is known."""
+        if self._localizer:
+            return self._localizer.pose if self._localizer.knows_heading else None
+        reckoning = self.parts.reckoning
+        return Pose(reckoning.place.real, reckoning.place.imag, reckoning.heading)
+
+    def raw(self, now_s: float) -> dict[str, Any]:
+        """What the devices measured at this tick."""
+        readings: dict[str, Any] = {"infrared": self._infrared} if self._rangers else {}
+        for device in self.devices:
+            readings |= device.raw(now_s)
+        return readings
+
+    def status(self) -> str:
+        """The present readings, on one line."""
+        rate = self._localizer.speeds.yaw_radps if self._localizer else self.base.gyro_radps
+        facts = ["at ({:.2f}, {:.2f}) m".format(*self._localizer.pose)] if self._localizer else []
+        facts.append("no IMU" if rate is None else f"turning {math.degrees(rate):+.0f} deg/s")
+        if self._scanner:
+            seen = self._scanner.points[np.isfinite(self._scanner.points)]
+            nearest = seen[np.abs(seen).argmin()] if len(seen) else complex(math.inf)
+            facts.append(f"nearest {abs(nearest):.2f} m at {math.degrees(cmath.phase(nearest)):+.0f} deg")
+        if self._rangers:
+            facts.append("infrared {:.2f} m left, {:.2f} m right".format(*self._infrared))
+        if self.feed:
+            facts.append(f"picture of brightness {self.feed.frame().mean():.0f}")
+        return ", ".join(facts)
+
+    def sights(self) -> dict[str, tuple[Array, Array]]:
+        """For each ranging sensor: its ranges, and their angles to the left of straight ahead."""
+        sights = {"lidar": self._scanner.scan[1:]} if self._scanner else {}
+        if self._rangers:
+            sights["infrared"] = np.array(self._infrared), np.radians([45, -45])  # each stands for its side
+        return sights
+
+    def _parts(self) -> list[Part]:
+        return [device for device in self.devices if isinstance(device, Part)]
+
+    def _ranger_points(self) -> Array:
+        """What each ranger sees, as x + iy in the car's frame, or NaN."""
+        assert self._rangers
+        mount, facing = complex(self._rangers.x_m, self._rangers.y_m), cmath.rect(1, self._rangers.yaw_rad)
+        left, right = (mount + facing * it if it < math.inf else complex(math.nan) for it in self._infrared)
+        return np.array([left, right.conjugate()])
+
+
+class PolicyMission(Mission, ABC):
+    """A policy makes the decisions."""
+
+    def __init__(self, robot: Robot, host: Host | None, pilot: Pilot) -> None:
+        # Spelled out for the log, so that a replay holds any other policy to the same task and rate.
+        super().__init__(robot.changed(task=pilot.interface.task, rate_hz=1 / pilot.period), host)
+        self.pilot, self.period_s = pilot, pilot.period
+        if needs_camera(pilot.interface) and robot.camera and robot.lens:
+            self.feed = self.parts.host.feed(robot.camera, robot.camera.capturing(robot.lens))
+            self.devices.append(self.feed)
+
+    def begin(self, now_s: float) -> None:
+        super().begin(now_s)
+        self.pilot.reset()
+
+    def decide(self, now_s: float) -> dict[str, Any]:
+        if (readings := self.readings(now_s)) is None:
+            self._decision = STOPPED
+            return {}
+        if self.feed:
+            readings["image"] = self.feed.picture()
+        action = self.pilot.act(**readings)
+        self._held_because = f"pilot: {self.pilot.reason}" if self.pilot.reason else ""
+        self.adopt(action)
+        return {"readings": readings, "action": action}
+
+    @abstractmethod
+    def readings(self, now_s: float) -> dict[str, Any] | None:
+        """The keywords of `pilot.act`, but for the image. None if there is nothing to do."""
+
+    def adopt(self, action: tuple[float, ...]) -> None:
+        """Take the policy's answer as the standing decision."""
+        self._decision = self.capped(*action)
+
+
+def load_pilot(robot: Robot) -> Pilot:
+    """Refuses a policy that does not fit the robot."""
+    policy = load_driver(robot.policy, robot.task or _usual_task(robot), robot.vehicle)
+    try:
+        if beyond := check_compatible(policy.interface, robot.vehicle):
+            raise UserError(f"{'; '.join(beyond)}. Train on from it for this vehicle, with --init-from")
+        if needs_camera(policy.interface) and not (robot.camera and robot.lens):
+            raise UserError("it reads a camera, and there is no [camera]")
+        if policy.interface.task == "car2d":
+            policy = Cruiser(policy, robot.cruise_mps)
+        return Pilot(policy, robot.rate_hz and 1 / robot.rate_hz, robot.lens)
+    except UserError as error:
+        raise UserError(f"{robot.policy} does not fit the robot file: {error}") from None
+
+
+def needs_camera(interface: Interface) -> bool:
+    return interface.task != "navigate" or "image" in interface.observation
+
+
+def _usual_task(robot: Robot) -> str | None:
+    """A policy file knows its own."""
+    if robot.policy not in CLASSICAL:
+        return None
+    return "navigate" if robot.lidar or "car2d" not in CLASSICAL[robot.policy] else "car2d"

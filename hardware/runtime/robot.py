@@ -4,41 +4,27 @@ import json
 import math
 import zlib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_type_hints
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+import cv2
+import numpy as np
+from pydantic import Field, PositiveFloat, SerializeAsAny, ValidationError, ValidationInfo, model_validator
 
-from tiller.common.errors import UserError, located
+from tiller.common.errors import UserError, describe, located
 from tiller.common.files import named_file
-from tiller.common.flags import Fraction
 from tiller.common.toml_file import read_toml
-from tiller.envs.core.arrays import Array
-from tiller.envs.interface import Interface, Rate
-from tiller.envs.vehicles import (
-    THRUSTERS,
-    Camera,
-    Spec,
-    Vehicle,
-    load_vehicle,
-    preset_files,
-    vehicle_from_table,
-)
-from tiller.hardware.drivers.stm32_protocol import MAX_TRIM_US, NEUTRAL_US
+from tiller.envs.interface import Rate
+from tiller.envs.navigate.options import goal_radius_m
+from tiller.envs.vehicles import Camera, Spec, Vehicle, load_vehicle, preset_files, vehicle_from_table
+from tiller.hardware.drivers.kinds import KINDS, driver
+from tiller.hardware.drivers.settings import CameraSettings, PartSettings, ScannerSettings, Setting
+from tiller.hardware.drivers.stm32_protocol import CHANNELS, MAX_TRIM_US, NEUTRAL_US
 from tiller.policies.pilot import CLASSICAL, shipped_files
 
 ROBOT_FORMAT = 1
 EXAMPLES = Path(__file__).parents[1] / "robots"
-CHANNEL_NAMES = {
-    "thrusters": tuple(f"thruster{number + 1}" for number in range(THRUSTERS)),
-    "steered": ("motor", "steering"),
-    "differential": ("left", "right"),
-}
+# Format 1 first named these two sections after their default devices, and such files still open.
+DEVICE_SECTIONS = {"base": "board", "localizer": "uwb"}
 # What is compiled into the firmware.
 FIRMWARE_FIELDS = {
     "drive",
@@ -49,8 +35,6 @@ FIRMWARE_FIELDS = {
     "steering_lock_deg",
     "hull",
 }
-# What may be measured on one particular vehicle without making it another.
-MEASURED_FIELDS = {"name", "camera", "hull", "wheel_track_m"}
 
 Point = tuple[float, float]
 
@@ -72,52 +56,6 @@ SERVO = Output(span_us=400, deadband_us=0)
 MOTOR = Output(span_us=100)  # gentle, since full throttle on a hobby car is many times any speed cap
 
 
-class Setting(Spec):
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_true_as_one(cls, value: object, field: ValidationInfo) -> object:
-        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation is not bool:
-            raise ValueError(f"it cannot be {str(value).lower()}")
-        return value
-
-
-class Wiring(Setting):
-    port: str
-    baud: Annotated[int, Field(gt=0, le=12_000_000)] = 115200
-
-
-class LidarWiring(Wiring):
-    yaw_deg: float = 0.0
-    upside_down: bool = False
-    min_returns: Fraction = 0.02  # a scan with a smaller share of valid beams is blind
-
-    def in_vehicle_frame(self, angles: Array) -> Array:
-        return math.radians(self.yaw_deg % 360) + (-angles if self.upside_down else angles)
-
-
-class UwbWiring(Wiring):
-    tag: str = ""  # which tag, when a listener node reports them
-    x_m: float = 0.0
-    y_m: float = 0.0
-    noise_m: PositiveFloat = 0.1
-
-
-class CameraWiring(Setting):
-    device: Annotated[int | str, Field(union_mode="left_to_right")]  # an OpenCV index or path, or "ribbon"
-    width_px: Annotated[int, Field(ge=64, le=8192)] | None = None  # to capture at, if not the calibration's
-    upside_down: bool = False
-    calibration: Camera | None = None
-
-    def capturing(self, lens: Camera) -> Camera:
-        width_px = self.width_px or lens.width_px
-        height_px = round(lens.height_px * width_px / lens.width_px)
-        return lens.model_copy(update={"width_px": width_px, "height_px": height_px})
-
-    @property
-    def ribbon(self) -> bool:
-        return str(self.device).lower() == "ribbon"
-
-
 class Robot(Setting):
     vehicle: Vehicle
     policy: str
@@ -127,15 +65,38 @@ class Robot(Setting):
     cruise_mps: PositiveFloat = 0.75
     fence: tuple[Point, ...] = ()
     waypoints: tuple[Point, ...] = ()
-    board: Wiring
-    lidar: LidarWiring | None = None
-    uwb: UwbWiring | None = None
-    camera: CameraWiring | None = None
+    goal_radius_m: PositiveFloat | None = None
+    base: SerializeAsAny[PartSettings]
+    lidar: SerializeAsAny[ScannerSettings] | None = None
+    localizer: SerializeAsAny[PartSettings] | None = None
+    goals: SerializeAsAny[PartSettings]
+    camera: CameraSettings | None = None
     outputs: dict[str, dict[str, int]] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_sections(cls, table: Any, info: ValidationInfo) -> Any:
+        if not isinstance(table, dict):
+            return table
+        table, usual = dict(table), {"goals": "waypoints"}
+        for name in KINDS:
+            given = [it for it in (name, DEVICE_SECTIONS.get(name)) if it and table.get(it) is not None]
+            if len(given) > 1:
+                raise ValueError(f"[{given[1]}] is a [{name}], and there can be only one")
+            typed_as = given[0] if given else name
+            section = table.pop(typed_as, None) if given else {} if name in usual else None
+            table.pop(DEVICE_SECTIONS.get(name), None)
+            if section is not None:
+                table[name] = _section(name, typed_as, section, usual.get(name), info.context)
+                if name == "base":
+                    usual |= driver(name, table[name].kind).companions
+        return table
+
     @model_validator(mode="after")
-    def _check_outputs(self) -> Self:
-        names = CHANNEL_NAMES[self.vehicle.drive]
+    def _check_fence_and_outputs(self) -> Self:
+        if 0 < len(self.fence) < 3:
+            raise ValueError("fence: it needs three or more corners")
+        names = self._channel_names()
         if unknown := sorted(self.outputs.keys() - names):
             raise ValueError(f"outputs.{unknown[0]}: this vehicle's outputs are {', '.join(names)}")
         for name, output in self.channels().items():
@@ -152,7 +113,7 @@ class Robot(Setting):
     def channels(self) -> dict[str, Output]:
         """In the order of the board's pins."""
         channels = {}
-        for name in CHANNEL_NAMES[self.vehicle.drive]:
+        for name in self._channel_names():
             usual = SERVO if name == "steering" else THRUSTER if name.startswith("thruster") else MOTOR
             with located(f"outputs.{name}"):
                 channels[name] = Output.model_validate(usual.model_dump() | self.outputs.get(name, {}))
@@ -162,17 +123,32 @@ class Robot(Setting):
     def lens(self) -> Camera | None:
         return (self.camera and self.camera.calibration) or self.vehicle.camera
 
+    def fenced(self, point: Point) -> bool:
+        """Whether the point is inside the fence, if there is one."""
+        return not self.fence or cv2.pointPolygonTest(np.array(self.fence, np.float32), point, False) >= 0
+
+    @property
+    def arrival_radius_m(self) -> float:
+        return self.goal_radius_m or goal_radius_m(self.vehicle)
+
+    def _channel_names(self) -> tuple[str, ...]:
+        if self.vehicle.drive != "thrusters":
+            return ("motor", "steering") if self.vehicle.steered else ("left", "right")
+        count = len(self.vehicle.hull.thrusters) if self.vehicle.hull else CHANNELS
+        return tuple(f"thruster{number + 1}" for number in range(count))
+
 
 def load_robot(name: str) -> Robot:
     """An example by name, or a TOML file. Paths in the file start from its folder."""
     examples = {path.stem: path for path in sorted(EXAMPLES.glob("*.toml"))}
     path = examples.get(name) or named_file("robot", name, examples)
+    context = {"folder": path.absolute().parent}
     if path.suffix == ".json":  # as a bundle holds it
         with located(path):
-            return Robot.model_validate_json(path.read_bytes())
+            return Robot.model_validate_json(path.read_bytes(), context=context)
     settings = _read_settings(path)
     with located(path):
-        return Robot.model_validate(settings)
+        return Robot.model_validate(settings, context=context)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
@@ -202,17 +178,18 @@ def fingerprint(vehicle: Vehicle) -> int:
     return zlib.crc32(json.dumps(vehicle.model_dump(include=FIRMWARE_FIELDS), sort_keys=True).encode())
 
 
-def check_policy(robot: Robot, interface: Interface) -> None:
-    """Refuse a policy that was trained for another vehicle, or for sensors that this one lacks."""
-    trained, declared = (it.model_dump(exclude=MEASURED_FIELDS) for it in (interface.vehicle, robot.vehicle))
-    if differences := [name for name in trained if trained[name] != declared[name]]:
-        raise UserError(
-            f"{robot.policy} was trained for the vehicle {interface.vehicle.name}, and the robot file's "
-            f"{robot.vehicle.name} differs in {', '.join(differences)}"
-        )
-    if needs_camera(interface) and not (robot.camera and robot.lens):
-        raise UserError(f"{robot.policy} reads a camera, and the robot file has no [camera]")
-
-
-def needs_camera(interface: Interface) -> bool:
-    return interface.task != "navigate" or "image" in interface.observation
+def _section(name: str, typed_as: str, table: Any, usual_kind: str | None, context: Any) -> PartSettings:
+    """A part's keys, checked against those of its kind."""
+    if isinstance(table, PartSettings):
+        return table
+    if not isinstance(table, dict):
+        raise ValueError(f"{typed_as}: it must be a section, [{typed_as}], with kind = ... under it")
+    kind = str(table.get("kind") or usual_kind or next(iter(KINDS[name]))).strip().lower()
+    try:
+        model: type[PartSettings] = get_type_hints(driver(name, kind))["settings"]
+        return model.model_validate(table | {"kind": kind}, context=context)
+    except ValidationError as error:
+        joint = "." if error.errors()[0]["loc"] else ": "
+        raise ValueError(f"{typed_as}{joint}{describe(error)}") from None
+    except ValueError as error:
+        raise ValueError(f"{typed_as}: {error}") from None

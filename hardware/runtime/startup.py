@@ -1,4 +1,4 @@
-"""The flags that both deploy scripts take, and the way from them to a running loop."""
+"""The flags that every deploy script takes, and the way from them to a running loop."""
 
 import os
 import re
@@ -19,10 +19,13 @@ from tiller.hardware.checks.dialogue import Bench
 from tiller.hardware.checks.motors import check_motors
 from tiller.hardware.checks.sensors import check_sensors
 from tiller.hardware.console import Console, Keyboard, Remote, over_ssh
-from tiller.hardware.drivers.cameras import open_feed
-from tiller.hardware.runtime.loop import Clock, Loop
-from tiller.hardware.runtime.mission import Mission, OpenFeed
-from tiller.hardware.runtime.robot import load_robot
+from tiller.hardware.drivers.devices import Clock
+from tiller.hardware.drivers.parts import Host
+from tiller.hardware.runtime.choice import open_mission
+from tiller.hardware.runtime.excitation import ExcitationDrive
+from tiller.hardware.runtime.loop import Loop
+from tiller.hardware.runtime.mission import Mission
+from tiller.hardware.runtime.robot import Robot, load_robot
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Args:
     """A shipped policy, a classical controller, a run folder or a file, in place of the robot file's."""
     speed_cap: PositiveFloat | None = None
     """In m/s, in place of the robot file's."""
+    goal: tuple[float, ...] = ()
+    """x y, or several such pairs, in place of the file's waypoints."""
     check: bool = False
     """Show live readings with the motors off, and check which way the sensors face."""
     wheels_up: bool = False
@@ -41,32 +46,36 @@ class Args:
     square_m: PositiveFloat = 0.025
     """The side of one square of that chessboard."""
     dry_run: bool = False
-    """Do everything but arm the board."""
+    """Do everything but arm the base."""
+    excite: bool = False
+    """In place of the policy, make the short, guarded drive whose log hardware/fit.py needs."""
     logs: Path = Path("runs/drives")
     """Each drive gets a new folder in here."""
     service: bool = False
     """Wait for devices that are missing, and take orders from hardware/console.py."""
 
+    def load_robot(self) -> Robot:
+        return load_robot(self.robot)
+
     def overrides(self) -> dict[str, Any]:
-        return {"policy": self.policy, "speed_cap_mps": self.speed_cap}
+        if len(self.goal) % 2:
+            raise UserError(f"--goal takes pairs of x and y, not {len(self.goal)} numbers")
+        waypoints = tuple(zip(self.goal[::2], self.goal[1::2], strict=True))
+        return {"policy": self.policy, "speed_cap_mps": self.speed_cap, "waypoints": waypoints or None}
 
     @property
     def drives(self) -> bool:
         return not (self.check or self.wheels_up or self.calibrate)
 
 
-def main(kind: type[Mission], args: Args) -> None:
-    """On a real vehicle."""
-    run(kind, args, Clock(), open_feed)
-
-
 def run(
-    kind: type[Mission], args: Args, clock: Clock, feeds: OpenFeed, console: Console | None = None
+    args: Args, clock: Clock | None = None, host: Host | None = None, console: Console | None = None
 ) -> None:
-    if args.check + args.wheels_up + args.calibrate + args.dry_run > 1:
-        raise UserError("choose one of --check, --wheels-up, --calibrate and --dry-run")
+    """The rig brings its own clock, host and console."""
+    if args.check + args.wheels_up + args.calibrate + args.dry_run + args.excite > 1:
+        raise UserError("choose one of --check, --wheels-up, --calibrate, --dry-run and --excite")
     cv2.setNumThreads(1)  # waking a pool costs these small images more than it saves
-    mission = _mission_for_job(kind, args, feeds)
+    mission = _mission_for_job(args, host)
     with ExitStack() as stack:
         # A signal unwinds the stack, and every way out of it sends a stop.
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
@@ -76,9 +85,10 @@ def run(
             stack.callback(device.close)
             with suppress(*([OSError] if args.service else [])):
                 device.open()
-        stack.callback(mission.link.stop)
+        stack.callback(mission.base.stop)
+        clock = clock or mission.base.clock()
         if console is None:
-            console = _open_console(args)
+            console = mission.base.console(lambda: _open_console(args))
             stack.callback(console.close)
         bench = Bench(mission, clock, console)
         if args.check:
@@ -93,18 +103,20 @@ def run(
             Loop(mission, clock, console, args.logs, args.dry_run).run()
 
 
-def _mission_for_job(kind: type[Mission], args: Args, feeds: OpenFeed) -> Mission:
+def _mission_for_job(args: Args, host: Host | None) -> Mission:
     """With only the devices that the job needs."""
-    robot = load_robot(args.robot).changed(**args.overrides())
+    robot = args.load_robot().changed(**args.overrides())
+    if args.wheels_up:
+        return Mission(robot, host)
+    if args.excite:
+        return ExcitationDrive(robot, host)
     if args.calibrate and robot.camera:  # a chessboard's corners need every pixel
         robot = robot.changed(camera=robot.camera.model_copy(update={"width_px": None}))
-    mission = kind(robot, feeds)
-    if args.wheels_up:
-        mission.devices = [mission.link]
+    mission = open_mission(robot, host)
     if args.calibrate:
         if not mission.feed:
             raise UserError(f"{robot.policy} reads no camera, so there is none to calibrate")
-        mission.devices = [mission.feed]
+        mission.devices[:] = [mission.feed]
     return mission
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from tiller.hardware.rig.rig import Rig, World
 from tiller.hardware.runtime import startup
-from tiller.hardware.runtime.choice import mission_for
 from tiller.hardware.runtime.robot import load_robot
 
 # Classical drivers, so that these tests do not change with a shipped policy.
@@ -41,9 +40,7 @@ def rig_for(needs, robot, tmp_path):
 
         def rig_for(name, world=None, **changes):
             rig = stack.enter_context(Rig(robot(name, **changes), world or World(), "native", tmp_path))
-            rig.play = lambda script, console=None, **flags: rig.run(
-                mission_for(rig.robot), startup.Args(**flags), script, console
-            )
+            rig.play = lambda script, console=None, **flags: rig.run(startup.Args(**flags), script, console)
             return rig
 
         yield rig_for

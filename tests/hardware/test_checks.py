@@ -114,7 +114,7 @@ def mechanic(straight_us):
                 rig.type("r" if rig.world.motor_ran else "y")
                 rig.world.motor_ran = False
             elif question.startswith("Are the wheels straight"):
-                rig.type("y" if rig.board.pulses_us[1] == straight_us else "left")
+                rig.type("y" if rig.base.board.pulses_us[1] == straight_us else "left")
             else:
                 rig.type("arm" if question.endswith("Type arm.") else "")
 

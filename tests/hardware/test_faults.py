@@ -13,12 +13,11 @@ import pytest
 
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import load_vehicle
-from tiller.hardware import deploy_car, deploy_usv
 from tiller.hardware.console import SOCKET, Remote
-from tiller.hardware.drivers.cameras import open_feed
 from tiller.hardware.rig.board import ranger_counts
 from tiller.hardware.rig.rig import World
 from tiller.hardware.runtime import drive_log, startup
+from tiller.hardware.runtime.choice import open_mission
 from tiller.policies import Pilot
 from tiller.policies.classical.random_policy import RandomPolicy
 
@@ -40,10 +39,10 @@ def under_way(rig):
 
 def steps_to_neutral_ms(rig):
     """With the loop frozen."""
-    began_ms = rig.board.time_ms
-    while rig.moving and rig.board.time_ms < began_ms + 1000:
+    began_ms = rig.stepped_ms
+    while rig.moving and rig.stepped_ms < began_ms + 1000:
         rig.step()
-    return rig.board.time_ms - began_ms
+    return rig.stepped_ms - began_ms
 
 
 def stays_still(rig, duration_s=1.0):
@@ -67,7 +66,7 @@ def in_world(**changes):
 def rangers(*counts):
     def fault(rig):
         rig.silent.add("infrared")
-        rig.board.rangers = counts
+        rig.base.board.rangers = counts
 
     return fault
 
@@ -83,10 +82,10 @@ def rangers(*counts):
         ("usv", in_world(place=complex(math.nan, math.nan)), 0.8, "uwb: its fixes are nan"),
         ("usv", in_world(place=4.5 + 8j), 0.8, "uwb: the position has jumped"),
         ("usv", silence("imu"), 0.1, "imu: it does not answer"),
-        ("usv", silence("board"), 0.25, "board: no reading"),
-        ("usv", unplug("board"), 0.25, "board: /"),
-        ("picar", unplug("board"), 0.25, "board: /"),
-        ("picar", lambda rig: rig.board.reset(), 0.1, "board: it was reset"),
+        ("usv", silence("base"), 0.25, "board: no reading"),
+        ("usv", unplug("base"), 0.25, "board: /"),
+        ("picar", unplug("base"), 0.25, "board: /"),
+        ("picar", lambda rig: rig.base.board.reset(), 0.1, "board: it was reset"),
         ("picar", silence("camera"), 0.4, "camera: no reading"),
         (
             "picar",
@@ -135,7 +134,7 @@ def test_an_order_to_arm_that_waited_on_a_frozen_host_is_refused(rig_for):
     rig_for("picar").play(script)
 
 
-@pytest.mark.parametrize("device", ["board", "lidar"])
+@pytest.mark.parametrize("device", ["base", "lidar"])
 def test_a_link_that_comes_back_needs_arming_again(rig_for, device):
     def script(rig):
         yield from under_way(rig)
@@ -206,7 +205,9 @@ def test_an_action_that_is_no_number_stops_it(rig_for, monkeypatch):
 def test_a_lane_follower_that_sees_a_blank_floor_stays_still(rig_for):
     def script(rig):
         yield from rig.arm()
+        assert rig.said[0].startswith("armed")
         yield from stays_still(rig)
+        assert not rig.stop_cause
 
     rig_for("duckiebot").play(script)
 
@@ -278,7 +279,7 @@ def test_it_will_not_drive_under_sudo_which_hides_an_ssh_session(rig_for, monkey
     monkeypatch.setenv("SUDO_USER", "pi")
     rig = rig_for("usv")
     with pytest.raises(UserError, match="without sudo"):
-        startup.main(deploy_usv.Boat, startup.Args(robot=str(rig.save_robot())))
+        startup.run(startup.Args(robot=str(rig.save_robot())))
 
 
 def test_leaving_the_fence_stops_the_boat(rig_for):
@@ -307,7 +308,7 @@ def test_the_boat_takes_its_waypoints_in_turn_and_stops_at_the_last(rig_for):
         assert not rig.moving
 
     rig = rig_for("usv")
-    rig.run(deploy_usv.Boat, deploy_usv.Args(goal=(3.4, 2.5, 3.5, 3.4)), script)
+    rig.run(startup.Args(goal=(3.4, 2.5, 3.5, 3.4)), script)
 
 
 @pytest.mark.parametrize(
@@ -332,8 +333,8 @@ def test_the_guard_overrules_a_policy_that_drives_at_an_obstacle(
     rig.play(script)
     ticks = list(drive_log.read_ticks(next(rig.folder.glob("drives/*"))))
     assert any(line.startswith("guard: holding back") for line in rig.said)
-    assert ticks[-20]["order"][0] >= 0.1
-    assert (ticks[-1]["order"][0], ticks[-1]["guarding"]) == (0, True)
+    assert ticks[-20]["command"][0] >= 0.1
+    assert (ticks[-1]["command"][0], ticks[-1]["guarding"]) == (0, True)
 
 
 def test_the_default_cap_holds_a_car_to_half_a_metre_a_second(rig_for):
@@ -341,7 +342,7 @@ def test_the_default_cap_holds_a_car_to_half_a_metre_a_second(rig_for):
         yield from under_way(rig)
         motor = []
         for _ in rig.wait(1):
-            motor.append(rig.board.pulses_us[0])
+            motor.append(rig.base.board.pulses_us[0])
             yield
         assert max(motor) == round(1525 + 100 * 0.5 / 1.2)
 
@@ -351,9 +352,9 @@ def test_the_default_cap_holds_a_car_to_half_a_metre_a_second(rig_for):
 def test_the_cap_holds_the_wheels_of_a_differential_car_that_spins(robot):
     picar = robot("picar", speed_cap_mps=0.1)
     vehicle = picar.vehicle.model_copy(update={"drive": "differential"})
-    car = deploy_car.Car(picar.changed(vehicle=vehicle), open_feed)
+    car = open_mission(picar.changed(vehicle=vehicle))
     car.adopt((1.0, 0.0, 0.0))
-    assert car.order() == pytest.approx((0, 0.1 / (0.17 / 2)))
+    assert car.command(0) == pytest.approx((0, 0.1 / (0.17 / 2)))
 
 
 def test_a_dry_run_decides_and_logs_and_moves_nothing(rig_for):
@@ -363,7 +364,7 @@ def test_a_dry_run_decides_and_logs_and_moves_nothing(rig_for):
 
     rig = rig_for("picar")
     rig.play(script, dry_run=True)
-    assert list(drive_log.read_ticks(next(rig.folder.glob("drives/*"))))[-1]["order"][0] > 0.4
+    assert list(drive_log.read_ticks(next(rig.folder.glob("drives/*"))))[-1]["command"][0] > 0.4
 
 
 def test_a_board_with_another_vehicle_s_firmware_is_not_armed(rig_for):
@@ -390,13 +391,18 @@ def test_a_lidar_that_does_not_cover_the_policy_s_view_is_refused_before_arming(
     ("name", "changes", "cause"),
     [
         ("usv", {"policy": "usv", "camera": None}, "reads a camera"),
-        ("usv", {"policy": "car"}, "policy for car2d, not for navigate"),
+        ("usv", {"policy": "car"}, "drive is steered, not thrusters"),
         ("usv", {"policy": "usv-lidar", "rate_hz": 50}, "outside this policy's range"),
-        ("picar", {"policy": "lane"}, "trained for the vehicle duckiebot.*differs in drive"),
+        ("picar", {"policy": "lane"}, "drive is differential, not steered"),
         (
             "usv",
             {"policy": "usv", "vehicle": load_vehicle("usv").model_copy(update={"lidar": None})},
-            "in lidar",
+            r"needs \[lidar\]",
+        ),
+        (
+            "picar",
+            {"policy": "car", "vehicle": load_vehicle("picar").model_copy(update={"delay_s": 0.6})},
+            "delay_s is 0.6, and the policy trained on",
         ),
         ("usv", {"waypoints": ((9, 9),)}, "outside the fence"),
         ("usv", {"fence": ()}, "needs a fence"),
@@ -406,4 +412,4 @@ def test_a_policy_or_trip_that_does_not_fit_is_refused_before_anything_is_sent(r
     rig = rig_for(name, **changes)
     with pytest.raises(UserError, match=cause):
         rig.play(lambda rig: rig.arm())
-    assert not rig.wires["board"].read()
+    assert not rig.wires["base"].read()

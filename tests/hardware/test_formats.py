@@ -30,7 +30,9 @@ def test_a_version_1_boat(read):
     assert (boat.fence[2], boat.waypoints) == ((5, 10), ((2.5, 6), (1, 9.5)))
     assert (boat.lidar.baud, boat.lidar.min_returns) == (750000, 0.1)
     assert np.degrees(boat.lidar.in_vehicle_frame(np.radians([0, 30]))) == pytest.approx([10, -20])
-    assert (boat.uwb.tag, boat.uwb.x_m, boat.uwb.y_m, boat.uwb.noise_m) == ("0C2F", 0.05, -0.02, 0.15)
+    uwb = boat.localizer
+    assert (boat.base.kind, boat.lidar.kind, uwb.kind) == ("stm32", "hokuyo", "uwb")
+    assert (uwb.tag, uwb.x_m, uwb.y_m, uwb.noise_m) == ("0C2F", 0.05, -0.02, 0.15)
     assert [it.level(1880) for it in boat.channels().values()][:2] == pytest.approx([355 / 375, -1])
     assert fingerprint(boat.vehicle) == 0x351BCB91  # or every board would need flashing again
 
@@ -58,7 +60,7 @@ def test_a_version_1_log_of_a_boat():
 def test_a_version_1_log_of_a_car():
     ticks = list(read_ticks(VERSION_1 / "car-drive"))
     last = ticks[-1]["readings"]
-    assert (len(ticks), ticks[-1]["order"]) == (9, pytest.approx([0.245256, 0]))
+    assert (len(ticks), ticks[-1]["command"]) == (9, pytest.approx([0.245256, 0]))
     assert (last["infrared"], last["image"].shape) == (pytest.approx([0.6, math.inf], 1e-4), (120, 160, 3))
     assert last["image"][4, 4].tolist() == pytest.approx([200, 20, 20], abs=3)
 
@@ -81,7 +83,7 @@ def test_a_robot_file_may_state_its_format_and_a_newer_one_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        (TICKS, b'{"format": 1, "robot"', b'{"format": 2, "robot"', "log format 2; upgrade"),
+        (TICKS, b'{"format": 1, "robot"', b'{"format": 3, "robot"', "log format 3; upgrade"),
         (FRAMES, b"\xff", b"\0", "the frame at byte 0 is damaged"),
     ],
 )

@@ -3,9 +3,10 @@
 import pytest
 
 from tiller.hardware.rig import hil
+from tiller.hardware.rig.course import Args
 
 
 @pytest.mark.parametrize(("course", "world"), [("boat", "channel1"), ("car", "single")])
 def test_an_episode_succeeds(needs, tmp_path, course, world):
     needs("make", "arm-none-eabi-gcc", "qemu-system-arm")
-    assert hil.play(hil.COURSES[course], hil.Args(world=world), 0, tmp_path).outcome == "success"
+    assert hil.play(hil.COURSES[course], Args(world=world), 0, tmp_path).outcome == "success"

@@ -13,10 +13,12 @@ from tiller.hardware.drivers import stm32_protocol
 from tiller.hardware.drivers.cameras import RibbonSource, ThreadedFeed, UsbSource
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.dwm1001 import Dwm1001, read_fix
-from tiller.hardware.drivers.hokuyo import Hokuyo, ScipParser, checksum, denoised, read_geometry, read_scan
-from tiller.hardware.drivers.stm32 import Link
+from tiller.hardware.drivers.hokuyo import Hokuyo, ScipParser, checksum, read_geometry, read_scan
+from tiller.hardware.drivers.parts import Parts
+from tiller.hardware.drivers.settings import SerialScannerSettings
+from tiller.hardware.estimation.smoothing import denoised
 from tiller.hardware.rig.sensors import URG_04LX, Urg, UwbTag, scip_digits, scip_scan
-from tiller.hardware.runtime.robot import LidarWiring, UwbWiring
+from tiller.hardware.runtime.robot import load_robot
 
 LENS = Camera(fov_deg=90, height_m=0.1, width_px=64, height_px=48)
 RANGES = np.linspace(0.5, 4, 682).round(3)
@@ -40,7 +42,7 @@ def joined(driver, device):
 
 
 def streaming(**wiring):
-    lidar, device = Hokuyo(LidarWiring(port="none", **wiring)), Urg()
+    lidar, device = Hokuyo(SerialScannerSettings(port="none", **wiring), Parts(load_robot("usv"))), Urg()
     deliver = joined(lidar, device)
     for _ in range(5):
         deliver(b"", 0)
@@ -119,7 +121,7 @@ def test_failed_fixes_are_not_positions(line):
 
 @pytest.mark.parametrize(("in_shell", "reporting"), [(False, False), (True, False), (True, True)])
 def test_a_tag_ends_up_reporting_however_it_was_left(in_shell, reporting):
-    uwb, tag = Dwm1001(UwbWiring(port="none")), UwbTag()
+    uwb, tag = Dwm1001("none", 115200), UwbTag()
     tag.in_shell, tag.reporting = in_shell, reporting
     deliver = joined(uwb, tag)
     for tick in range(250):
@@ -130,7 +132,7 @@ def test_a_tag_ends_up_reporting_however_it_was_left(in_shell, reporting):
 
 def test_a_listener_s_other_tags_are_never_taken_for_the_boat():
     lines = b"POS,0,AAAA,1.00,1.00,0.00,50,x01\nPOS,1,BBBB,4.00,4.00,0.00,50,x01\n"
-    named, unnamed = Dwm1001(UwbWiring(port="none", tag="aaaa")), Dwm1001(UwbWiring(port="none"))
+    named, unnamed = Dwm1001("none", 115200, "aaaa"), Dwm1001("none", 115200)
     named.receive(lines, 0)
     unnamed.receive(lines, 0)
     assert [fix.x_m for fix in named.fresh] == [1]
@@ -154,13 +156,13 @@ def telemetry(time_ms, state=0, accel=(0, 0, 0), gyro=(0, 0, 0), rangers=(0, 0))
 
 def test_bad_streams_give_no_crash_and_no_false_reading_and_are_recovered_from():
     chance, (lidar, device, deliver) = random.Random(0), streaming()
-    uwb, tag, parser = Dwm1001(UwbWiring(port="none")), UwbTag(), stm32_protocol.TelemetryParser()
+    uwb, tag, parser = Dwm1001("none", 115200), UwbTag(), stm32_protocol.TelemetryParser()
     tag.reporting, false_scans = True, 0
     for count in range(1, 3000, 2):
         deliver(mangled(device.scan(count, RANGES), chance), 0)
-        false_scans += lidar.scan.stamp_ms == count and lidar.scan.ranges.tolist() != RANGES.tolist()
+        false_scans += lidar.stamp_ms == count and lidar.scan.ranges.tolist() != RANGES.tolist()
         deliver(b"\n\n" + device.scan(count + 1, RANGES), 0)
-        assert lidar.scan.stamp_ms == count + 1
+        assert lidar.stamp_ms == count + 1
         for reply in ScipParser().feed(mangled(Urg().hear(b"PP"), chance)):
             read_geometry(reply)
         uwb.receive(mangled(tag.report(1 + 2j), chance) + b"\n" + tag.report(3 + 4j), 0)
@@ -180,13 +182,13 @@ def test_repeated_telemetry_is_dropped_and_a_reset_is_not():
     ("accel", "gyro"), [((0, 0, 9), (0, 0, 131)), ((0, 0, -9), (0, 0, -131)), ((9, 0, 0), (131, 0, 0))]
 )
 def test_the_imu_may_be_mounted_any_way_up(robot, accel, gyro):
-    link = Link(robot("picar"))
+    link = Parts(robot("picar")).add("base")
     link.receive(telemetry(18, 1, accel, gyro), 0)
     assert math.degrees(link.yaw_rate(link.latest)) == pytest.approx(1, abs=0.01)
 
 
 def test_ranger_volts_become_metres(robot):
-    link = Link(robot("picar"))
+    link = Parts(robot("picar")).add("base")
     link.receive(telemetry(18, 1, rangers=(1241, 300)), 0)  # 1 V, and 0.24 V
     assert link.infrared(robot("picar").vehicle.rangers) == (pytest.approx(0.3, abs=0.001), math.inf)
 

@@ -1,0 +1,28 @@
+"""Every device that a robot file can name. A new one is a file in this folder, and a line here."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+# For each section of the robot file, the class behind each `kind`. The first is the default.
+KINDS = {
+    "base": {
+        "stm32": "stm32:Stm32",
+    },
+    "lidar": {
+        "hokuyo": "hokuyo:Hokuyo",
+    },
+    "localizer": {
+        "uwb": "uwb:Uwb",
+    },
+    "goals": {
+        "waypoints": "waypoints:Waypoints",
+        "route": "waypoints:Route",
+    },
+}
+
+
+def driver(section: str, kind: str) -> Any:
+    """Imported only now, so that a robot loads only its own."""
+    if kind not in KINDS[section]:
+        raise ValueError(f"there is no kind {kind!r}; there are {', '.join(KINDS[section])}")
+    return resolve_name(f"tiller.hardware.drivers.{KINDS[section][kind]}")
