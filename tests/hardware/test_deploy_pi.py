@@ -7,9 +7,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tiller.common.errors import UserError
@@ -39,7 +39,7 @@ def pi(needs, tmp_path_factory):
     write_script(home / "bin/systemctl", f'HOME={home} exec {shlex.join([sys.executable, str(fake)])} "$@"')
     write_script(home / "bin/loginctl", "true")
     path = f"{home}/bin:{Path(sys.executable).parent}:/usr/bin:/bin"
-    variables = shlex.join([f"HOME={home}", f"PATH={path}", f"PYTHONPATH={sysconfig.get_path('purelib')}"])
+    variables = shlex.join([f"HOME={home}", f"PATH={path}", f"PYTHONPATH={Path(np.__file__).parents[1]}"])
     write_script(
         home / "session", f'cd {home}; exec env -i {variables} PIP_NO_INDEX=1 sh -c "$SSH_ORIGINAL_COMMAND"'
     )
