@@ -1,12 +1,15 @@
 """ROS map_server maps: a YAML file that names an image."""
 
+import difflib
+import os
+import sys
 import warnings
-from pathlib import Path
-from typing import Annotated, Literal, Self
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from PIL import Image
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tiller.common.errors import UserError, located
 from tiller.common.flags import Fraction
@@ -19,14 +22,19 @@ from tiller.envs.vehicles import Spec
 MAX_CELLS = 12_000 * 12_000
 IMAGE_FORMATS = ("PPM", "PNG", "BMP", "JPEG")  # Pillow's PPM reads PGM
 STRIP_CELLS = 1 << 22
+UNKNOWN_SHADE = 205 / 255  # what map_saver writes
+UNKNOWN_SPREAD = 3.5 / 255  # that an editor or a JPEG may move it
+NEAR_MISS = 0.8  # the likeness of a mistyped key
 
 Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
+# map_saver writes nan for the yaw of a map whose orientation was never set.
+Yaw = Annotated[float, BeforeValidator(lambda yaw: 0 if str(yaw).lower().lstrip("+-.") == "nan" else yaw)]
 
 
 class MapFile(Spec):
     image: str
     resolution: Annotated[float, Field(ge=0.001, le=5)]
-    origin: tuple[Coordinate, Coordinate, float]
+    origin: tuple[Coordinate, Coordinate, Yaw]
     negate: bool
     occupied_thresh: Fraction
     free_thresh: Fraction
@@ -41,8 +49,11 @@ class MapFile(Spec):
     def is_free(self, shade: Array) -> Array:
         """For shades from 0, black, to 1."""
         if self.mode == "raw":  # the value is a percentage
-            return np.asarray(np.round(shade * 255) < 100 * self.free_thresh)
-        return np.asarray((shade if self.negate else 1 - shade) < self.free_thresh)
+            return np.asarray(np.round(shade * 255) <= 100 * self.free_thresh + 1e-9)
+        free = (shade if self.negate else 1 - shade) <= self.free_thresh + 1e-9
+        # ROS 2 saves a free_thresh that frees the very grey which it writes for the unknown.
+        unknown = np.abs((1 - shade if self.negate else shade) - UNKNOWN_SHADE) < UNKNOWN_SPREAD
+        return np.asarray(free & ~unknown)
 
 
 def read_ros_map(path: Path) -> Floor:
@@ -51,16 +62,42 @@ def read_ros_map(path: Path) -> Floor:
     with located(path):
         if not isinstance(content, dict):
             raise UserError("a map has keys such as image, resolution and origin")
-        described = MapFile.model_validate(lower_keys(content))
-        image = path.parent / described.image
+        described = MapFile.model_validate(_own_keys(lower_keys(content)))
+        image = _image_file(path.parent, described.image)
         x, y, yaw = described.origin
         try:
-            segments = outline(_free_cells(image, described)[::-1], complex(x, y), described.resolution, yaw)
+            free = _free_cells(image, described)[::-1]
+            segments = outline(free, complex(x, y), described.resolution, yaw)
         except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all three for a damaged file
             raise UserError(f"the image {image}: {error}") from None
         if not len(segments):
             raise UserError(f"no cell of {image} is free; check negate and free_thresh")
-    return Floor(segments)
+    if np.concatenate([free[0], free[-1], free[:, 0], free[:, -1]]).mean() < 0.5:
+        return Floor(segments)
+    middles = (segments[:, :2] + segments[:, 2:]) @ (0.5, 0.5j)
+    cells = (middles - complex(x, y)) / (described.resolution * np.exp(1j * yaw))
+    inset = np.minimum.reduce(
+        [cells.real, cells.imag, free.shape[1] - cells.real, free.shape[0] - cells.imag]
+    )
+    return Floor(segments, walls=segments[inset > 0.25])
+
+
+def _own_keys(content: dict[str, Any]) -> dict[str, Any]:
+    """Other programs add keys of their own. One that is nearly a key which the file lacks is a slip."""
+    lacking = [key for key in MapFile.model_fields if key not in content]
+    for key in content.keys() - MapFile.model_fields.keys():
+        for meant in difflib.get_close_matches(key, lacking, 1, NEAR_MISS if len(key) > 4 else 0.75):
+            raise UserError(f"{key}: unknown key; is it {meant}?")
+    return {key: value for key, value in content.items() if key in MapFile.model_fields}
+
+
+def _image_file(folder: Path, name: str) -> Path:
+    """A map that was moved still names its image's old place."""
+    named, beside = folder / name.strip(), folder / PureWindowsPath(name.strip()).name
+    if os.path.isfile(named) or not os.path.isfile(beside):  # noqa: PTH113 (it may be in another's home)
+        return named
+    print(f"There is no {name}; using {beside}", file=sys.stderr)
+    return beside
 
 
 def _free_cells(path: Path, described: MapFile) -> Array:

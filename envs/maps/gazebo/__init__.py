@@ -1,0 +1,1 @@
+"""Gazebo's SDF worlds and models, read into floor plans."""
