@@ -10,6 +10,8 @@ from tiller.common.errors import UserError
 from tiller.common.files import atomic
 
 PANEL_INCHES = (4.2, 3.0)
+CURVE_INCHES = (3.6, 2.6)
+OUTCOME_CURVES = ("success_rate", "collision_rate", "timeout_rate", "mean_return", "mean_time", "lesson")
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 DOTS_PER_INCH = 110
 LEGEND_INCHES_A_LETTER, LEGEND_HANDLE_INCHES, LEGEND_ROW_INCHES = 0.075, 0.65, 0.2
@@ -62,3 +64,33 @@ def add_legend(drawing: Any, styles: dict[str, dict[str, Any]]) -> None:
     drawing.set_size_inches(max(width, entry), height + LEGEND_ROW_INCHES * math.ceil(len(styles) / across))
     handles = [Line2D([], [], **style) for style in styles.values()]
     drawing.legend(handles, list(styles), loc="outside lower center", ncols=across, frameon=False)
+
+
+def draw_curves(rows: Sequence[dict[str, float]], path: Path) -> None:
+    """A run's logged rows against its steps: how its episodes went, and then each loss."""
+    logged = dict.fromkeys(name for row in rows for name in row)
+    names = [name for name in OUTCOME_CURVES if name in logged or f"validation/{name}" in logged]
+    names += [name for name in logged if name.startswith("train/")]
+    with figure(path, max(len(names), 1), 4, CURVE_INCHES) as panels:
+        for panel, name in zip(panels, names, strict=False):
+            for key, label in ((name, "training"), (f"validation/{name}", "validation")):
+                if points := [(row["step"] / 1e6, row[key]) for row in rows if key in row]:
+                    marker = "." if len(points) == 1 else ""
+                    panel.plot(*zip(*points, strict=True), label=label, linewidth=1, marker=marker)
+            title = name.removeprefix("train/").replace("_", " ")
+            panel.set(title=title, xlabel="million steps", xlim=(0, None))
+            if name in OUTCOME_CURVES and name.endswith("_rate"):
+                share_axis(panel, 1)
+            elif name == "lesson":
+                panel.locator_params(axis="y", integer=True, min_n_ticks=1)
+            elif name == "train/explained_variance":  # it has no floor, and starts far below 0
+                panel.set_ylim(max(panel.get_ylim()[0], -1), 1)
+        if len(panels[0].lines) > 1:
+            panels[0].legend()
+
+
+def share_axis(panel: Any, whole: float = 100) -> None:
+    """From nothing to the whole, and no further. Call it last: what lies at either end is then not cut."""
+    panel.set_ylim(0, whole)
+    for line in panel.lines:
+        line.set(clip_on=False, in_layout=False)
