@@ -164,6 +164,8 @@ class Observer(ABC):
     def __init__(self, interface: Interface, period_s: float, camera: Camera | None = None) -> None:
         self.interface = interface
         self.period_s = period_s
+        self.vehicle = interface.vehicle  # the one that the readings come from, which a `Pilot` may change
+        self.goal_radius_m: float | None = None  # in a task that has goals
         self.camera = camera or interface.vehicle.camera
         self.reason: str | None = None  # why the last command holds the vehicle still
         self.obstacles: Array = np.zeros((0, 2))  # the last seen, as rows of (ahead, left) in metres

@@ -1,6 +1,7 @@
 """Finding a policy by name or path, and driving one real vehicle with it."""
 
 import inspect
+import math
 import os
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,6 +11,7 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
+from tiller.envs.core.compatibility import check_compatible
 from tiller.envs.interface import Policy
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Camera, Vehicle
@@ -21,6 +23,7 @@ PERIOD_TOLERANCE = 1e-3
 # Each is called with a task's name and a vehicle, or None for the task's own.
 CLASSICAL = {
     "random": dict.fromkeys(TASKS, "random_policy:RandomPolicy"),
+    "blind": {"navigate": "blind:BlindSeeker"},
     "apf": {"navigate": "potential_field:PotentialField"},
     "dwa": {"navigate": "dynamic_window:DynamicWindow"},
     "pid": {"line": "line_pid:LinePid", "lane": "lane_pid:LanePid"},
@@ -30,7 +33,15 @@ CLASSICAL = {
 class Pilot:
     """A policy in someone's own control loop. Call `act` once every `period` seconds."""
 
-    def __init__(self, policy: Policy, period: float | None = None, camera: Camera | None = None) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        period: float | None = None,
+        camera: Camera | None = None,
+        vehicle: Vehicle | None = None,
+        goal_radius: float | None = None,
+    ) -> None:
+        """`vehicle` is the one that is driven, where it is not quite the one that the policy trained for."""
         self.interface = policy.interface
         self.period = self.interface.period_s if period is None else period
         shortest, longest = self.interface.period_range_s
@@ -40,9 +51,24 @@ class Pilot:
             )
         self._policy = policy
         self._observer = TASKS[self.interface.task].observer(self.interface, self.period, camera)
+        if vehicle:
+            if beyond := check_compatible(self.interface, vehicle):
+                raise UserError(f"{vehicle.name}'s {beyond[0]}; train for it, perhaps with --init-from")
+            self._observer.vehicle = vehicle
+        if goal_radius is not None:
+            if self._observer.goal_radius_m is None:
+                raise UserError(f"a {self.interface.task} policy has no goal, so it takes no goal_radius")
+            if not 0 < goal_radius < math.inf:
+                raise UserError(f"goal_radius is {goal_radius}; it must be a distance in metres")
+            self._observer.goal_radius_m = goal_radius
         self._signature = inspect.signature(self._observer.observe)
         self._low, self._high = self.interface.limits()
         self.reset()
+
+    @property
+    def goal_radius(self) -> float | None:
+        """How near to its goal it stops, in metres."""
+        return self._observer.goal_radius_m
 
     @property
     def reason(self) -> str | None:
@@ -79,9 +105,10 @@ def load(
     camera: Camera | None = None,
     env: str | None = None,
     vehicle: Vehicle | None = None,
+    goal_radius: float | None = None,
 ) -> Pilot:
     """A shipped policy, a classical controller, a run folder or a policy file, ready to drive."""
-    return Pilot(load_driver(policy, env, vehicle), period, camera)
+    return Pilot(load_driver(policy, env, vehicle), period, camera, vehicle, goal_radius)
 
 
 def load_driver(

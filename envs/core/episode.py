@@ -31,6 +31,7 @@ def state_dtype(reward_terms: int, *task_fields: tuple[Any, ...]) -> np.dtype[np
     """One environment's whole state: these fields, then the task's own. All start an episode at zero."""
     fields = [
         ("index", np.int64),
+        ("key", np.int64),  # of the seed and the purpose
         ("phase", np.int8),
         ("outcome", np.int8),
         ("terminated", np.bool_),
@@ -95,7 +96,7 @@ def turn_over(state: Array, raw: Array, key: int, next_index: int, limit: int, e
                 continue
             for byte in range(raw.shape[1]):
                 raw[i, byte] = 0
-            env.index = next_index
+            env.index, env.key = next_index, key
             seed_stream(env.layout, key, next_index, 0)
             seed_stream(env.physics, key, next_index, 1)
             seed_stream(env.noise, key, next_index, 2)

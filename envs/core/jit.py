@@ -1,15 +1,19 @@
 """The one decorator for compiled kernels."""
 
 import hashlib
+import inspect
 import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
+
+from tiller.envs.core import elementwise
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +45,32 @@ def share(*functions: Callable[..., Any]) -> None:
     """Let kernels call plain functions, which stay plain for a vehicle that has no Numba."""
     for function in functions:
         register_jitable(**_SETTINGS)(function)
+
+
+def _lower(least: Any, index: Any, value: Any) -> None:
+    least[index] = min(least[index], value)
+
+
+def _compile_as(plain: Callable[..., Any], compiled: Callable[..., Any]) -> None:
+    overload(plain, jit_options=_SETTINGS, strict=False)(lambda *_: compiled)
+
+
+# The kernels' side of `elementwise`.
+for _plain, _compiled in (
+    (elementwise.each, lambda count: range(count)),
+    (elementwise.each_row, lambda count: range(count)),
+    (elementwise.where, lambda condition, chosen, other: chosen if condition else other),
+    (elementwise.scalars, lambda values: values),
+    (elementwise.lower, _lower),
+):
+    _compile_as(_plain, _compiled)
+
+
+def share_module(*modules: ModuleType) -> None:
+    """`share` every function that these modules define."""
+    for module in modules:
+        functions = inspect.getmembers(module, inspect.isfunction)
+        share(*(function for _, function in functions if function.__module__ == module.__name__))
 
 
 @cache

@@ -23,8 +23,8 @@ def check_vehicle(vehicle: Vehicle) -> None:
         (vehicle.length_m / math.sqrt(2),) * 2 if vehicle.round else (vehicle.length_m, vehicle.width_m)
     )
     rules = {
-        "a footprint that covers 0.42 x 0.416 m": length_m >= 0.42 and width_m >= 0.416,
-        "delay_s of 0.1 or more": vehicle.delay_s >= 0.1,
+        "a footprint that covers 0.458 x 0.416 m": length_m >= 0.458 and width_m >= 0.416,
+        "delay_s of 0.02 or more": vehicle.delay_s >= 0.02,
         "max_accel_mps2 of 4 or less": 0 < vehicle.max_accel_mps2 <= 4,
         "max_speed_mps of 2 or less": vehicle.max_speed_mps <= TOP_SPEED_MPS,
         "max_turn_radps of 4 or less": vehicle.max_turn_radps <= 4,

@@ -18,7 +18,7 @@ from tiller.envs.maps.tiles import Area, Tile
 from tiller.envs.navigate.options import goal_radius_m
 from tiller.envs.vehicles import Vehicle
 
-SEEDS = {"generated": 0, "generated-test": 1}
+SEEDS = {"generated": 0, "generated-test": 1, "mix": 2}
 TILES = 1200
 TRIPS_A_TILE = 4
 CELLS_A_WIDTH = 4
@@ -27,8 +27,6 @@ BUILDING_UNIT_M = 0.5  # small robots meet rooms and doors that were built for p
 MAX_ROOMINESS = 2.6
 CROSSING_SHARE = 0.8  # of the tiles that have a crossing; the others' trips go anywhere
 FACING_SHARE = 0.6  # of crossings, which start pointed at the goal
-MAX_DETOUR = 2.6  # the walk over the straight distance; past this a vehicle needs a map
-MAX_WALK_UNITS = 36.0
 SUBPIXEL_BITS = 4
 
 
@@ -40,28 +38,58 @@ class Kind:
     roomy: bool = True  # it may be built larger than the vehicle needs
 
 
-KINDS = (
-    Kind(tiles.cave, 0.30, roomy=False),
-    Kind(tiles.thin_posts, 0.07, roomy=False),
-    Kind(tiles.open_clutter, 0.10, ragged=0.3),
-    Kind(tiles.pillars, 0.03, ragged=0.5),
-    Kind(tiles.corridors, 0.08, ragged=0.4),
-    Kind(tiles.rooms, 0.22, ragged=0.6),
-    Kind(tiles.shelves, 0.10, ragged=0.5),
-    Kind(tiles.dead_ends, 0.10, ragged=0.3),
+@dataclass(frozen=True)
+class Recipe:
+    kinds: tuple[Kind, ...]
+    max_detour: float  # the walk over the straight distance
+    max_walk_units: float
+    tucked_share: float = 0.0  # of goals lie close to something
+
+
+GENERATED = Recipe(
+    (
+        Kind(tiles.cave, 0.30, roomy=False),
+        Kind(tiles.thin_posts, 0.07, roomy=False),
+        Kind(tiles.open_clutter, 0.10, ragged=0.3),
+        Kind(tiles.pillars, 0.03, ragged=0.5),
+        Kind(tiles.corridors, 0.08, ragged=0.4),
+        Kind(tiles.rooms, 0.22, ragged=0.6),
+        Kind(tiles.shelves, 0.10, ragged=0.5),
+        Kind(tiles.dead_ends, 0.10, ragged=0.3),
+    ),
+    max_detour=2.6,
+    max_walk_units=36,
+)
+MIX = Recipe(
+    (
+        Kind(tiles.cave, 0.26, roomy=False),
+        Kind(tiles.thin_posts, 0.06, roomy=False),
+        Kind(tiles.wires, 0.04, roomy=False),
+        Kind(tiles.open_clutter, 0.06, ragged=0.2),
+        Kind(tiles.corridors, 0.07, ragged=0.3),
+        Kind(tiles.passages, 0.07, roomy=False),
+        Kind(tiles.rooms, 0.20, ragged=0.35),
+        Kind(tiles.rooms, 0.04, roomy=False),
+        Kind(tiles.halls, 0.08, roomy=False),
+        Kind(tiles.shelves, 0.06, ragged=0.3),
+        Kind(tiles.dead_ends, 0.06, ragged=0.2),
+    ),
+    max_detour=4.5,
+    max_walk_units=48,
+    tucked_share=0.25,
 )
 
 
 @lru_cache(maxsize=2)
 def generated_site(vehicle: Vehicle, seed: int, count: int = TILES) -> Site:
-    rng = np.random.default_rng(seed)
+    rng, recipe = np.random.default_rng(seed), MIX if seed == SEEDS["mix"] else GENERATED
     width_m = max(vehicle.width_m, 1.4 * vehicle.radius_m)  # a long vehicle needs room to turn
     roomiest = min(max(BUILDING_UNIT_M / width_m, 1.4), MAX_ROOMINESS)
     floors: list[Floor] = []
-    trips: list[Trip] = []
+    trips: list[tuple[Trip, int]] = []  # each with its tile
     corner, top_m = 0j, 0.0
-    for index in rng.choice(len(KINDS), count, p=[kind.share for kind in KINDS]):
-        kind, found = KINDS[index], list[Trip]()
+    for index in rng.choice(len(recipe.kinds), count, p=[kind.share for kind in recipe.kinds]):
+        kind, found = recipe.kinds[index], list[Trip]()
         while not found:
             unit_m = width_m * (rng.triangular(1, roomiest, roomiest) if kind.roomy else 1)
             tile = kind.furnish(rng)
@@ -71,18 +99,21 @@ def generated_site(vehicle: Vehicle, seed: int, count: int = TILES) -> Site:
             if rng.random() < kind.ragged:
                 floor = _ragged(floor, corner, size, cell_m, rng)
             half_cell = cell_m * (0.5 + 0.5j)
-            survey = DistanceField(floor, vehicle, corner - half_cell, corner + size + half_cell, cell_m)
-            found = _draw_trips(survey, tile, corner, unit_m, rng)
+            field = DistanceField(floor, vehicle, corner - half_cell, corner + size + half_cell, cell_m)
+            found = _draw_trips(field, tile, corner, unit_m, recipe, rng)
+        trips += [(trip, len(floors)) for trip in found]
         floors.append(floor)
-        trips += found
         # Furniture may stick out through a tile's wall.
         spacing_m = 4 * width_m * roomiest
         corner, top_m = corner + size.real + spacing_m, max(top_m, corner.imag + size.imag)
         if len(floors) % math.isqrt(count) == 0:
             corner = complex(0, top_m + spacing_m)
-    trips.sort(key=lambda trip: _difficulty(trip, width_m))
+    trips.sort(key=lambda it: _difficulty(it[0], width_m))
     whole = Floor(np.concatenate([it.segments for it in floors]), np.concatenate([it.discs for it in floors]))
-    return replace(site_of(whole, trips, vehicle), graded=True)
+    edges = np.cumsum([(0, 0)] + [(len(it.segments), len(it.discs)) for it in floors], axis=0)
+    spans = np.stack([edges[:-1], edges[1:]], axis=2).reshape(-1, 4)
+    site = site_of(whole, [trip for trip, _ in trips], vehicle)
+    return replace(site, graded=True, tiles=spans[[tile for _, tile in trips]])
 
 
 def _exact(tile: Tile, corner: complex, unit_m: float) -> Floor:
@@ -113,25 +144,28 @@ def _ragged(floor: Floor, corner: complex, size: complex, cell_m: float, rng: Ge
 
 
 def _draw_trips(
-    survey: DistanceField, tile: Tile, corner: complex, unit_m: float, rng: Generator
+    field: DistanceField, tile: Tile, corner: complex, unit_m: float, recipe: Recipe, rng: Generator
 ) -> list[Trip]:
     """Trips to one goal, or none if the tile is too crowded for them."""
     crossing = tile.crossing if rng.random() < CROSSING_SHARE else None
-    goals = survey.points(np.flatnonzero(survey.standing()))
+    standing = field.standing()
+    if recipe.tucked_share and rng.random() < recipe.tucked_share:
+        standing = field.passable & (field.clearance_m < 1.6 * field.vehicle.radius_m)
+    goals = field.points(np.flatnonzero(standing))
     if tile.crossing:
         # Nothing is to be learnt on the open ground beside the side walls.
         low, high = tile.crossing[0][0], complex(tile.crossing[0][1].real, tile.crossing[1][0].imag)
         goals = goals[_within((goals - corner) / unit_m, crossing[1] if crossing else (low, high))]
     if not len(goals):
         return []
-    walks = Walks(survey, complex(rng.choice(goals)))
+    walks = Walks(field, complex(rng.choice(goals)))
     starts, walk_m = walks.starts()
-    straight_m = np.maximum(np.abs(starts - walks.goal), survey.cell_m)
+    straight_m = np.maximum(np.abs(starts - walks.goal), field.cell_m)
     detour = walk_m / straight_m
-    fit = (straight_m > 3 * goal_radius_m(survey.vehicle)) & (detour < MAX_DETOUR)
+    fit = (straight_m > 3 * goal_radius_m(field.vehicle)) & (detour < recipe.max_detour)
     if tile.crossing:
         fit &= _within((starts - corner) / unit_m, crossing[0] if crossing else (low, high))
-    fit &= walk_m < MAX_WALK_UNITS * unit_m
+    fit &= walk_m < recipe.max_walk_units * unit_m
     if np.count_nonzero(fit) < 10 * TRIPS_A_TILE:
         return []
     # Left to chance, most trips would be short, straight lines.

@@ -31,6 +31,8 @@ class Site:
     starts: Array = field(default_factory=lambda: np.zeros((0, 3)))  # x, y, heading
     goals: Array = field(default_factory=lambda: np.zeros((0, 1, 2)))  # trip, leg, (x, y)
     guides: Array = field(default_factory=lambda: np.zeros(0, GUIDE))  # one a trip, or none
+    # Where each trip stays in a walled tile: that tile's first and last segment and disc, as slices.
+    tiles: Array = field(default_factory=lambda: np.zeros((0, 4), np.int64))
     # The segments and discs that the lidar meets, where they are not those that the vehicle can touch.
     seen: tuple[Array, Array] | None = None
     actors: Array = field(default_factory=lambda: np.zeros(0, WAYPOINT))  # each repeats its walk

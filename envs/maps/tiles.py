@@ -57,6 +57,13 @@ def thin_posts(rng: Generator) -> Tile:
     return tile
 
 
+def wires(rng: Generator) -> Tile:
+    """Posts so thin that they fall between a lidar's beams until they are near."""
+    tile = Tile(_point(rng, 14 + 14j, 22 + 22j))
+    tile.posts = [(_point(rng, 0j, tile.size), rng.uniform(0.02, 0.06)) for _ in range(rng.integers(10, 60))]
+    return tile
+
+
 def cave(rng: Generator) -> Tile:
     """Clumps of cylinders grown by a cellular automaton, between side walls, with open ground beyond."""
     pitch = rng.uniform(0.3, 0.42)
@@ -84,9 +91,13 @@ def cave(rng: Generator) -> Tile:
     return tile
 
 
-def corridors(rng: Generator) -> Tile:
+def passages(rng: Generator) -> Tile:
+    return corridors(rng, (1.45, 2.4))
+
+
+def corridors(rng: Generator, gaps: tuple[float, float] = (1.7, 4)) -> Tile:
     """A maze with loops. Its walls are anything from partitions to blocks as wide as the passages."""
-    gap = rng.uniform(1.7, 4)
+    gap = rng.uniform(*gaps)
     thickness = rng.uniform(0.2, 3)
     pitch = gap + thickness
     cells = max(3, round(20 / pitch))
@@ -103,6 +114,14 @@ def corridors(rng: Generator) -> Tile:
 def rooms(rng: Generator) -> Tile:
     tile = Tile(_point(rng, 18 + 14j, 25 + 22j))
     _divide(tile, rng, (0j, tile.size), rng.uniform(10, 17), rng.uniform(0.2, 0.5))
+    return tile
+
+
+def halls(rng: Generator) -> Tile:
+    """Large, nearly bare rooms, whose doors are small beside them."""
+    tile = Tile(_point(rng, 26 + 20j, 46 + 42j))
+    _divide(tile, rng, (0j, tile.size), rng.uniform(20, 34), rng.uniform(0.15, 0.6), furnished=False)
+    _strew(tile, rng, (0j, tile.size), int(rng.integers(0, 6)), 1.5)
     return tile
 
 
@@ -138,11 +157,14 @@ def dead_ends(rng: Generator) -> Tile:
     return tile
 
 
-def _divide(tile: Tile, rng: Generator, area: Area, largest: float, thickness: float) -> None:
+def _divide(
+    tile: Tile, rng: Generator, area: Area, largest: float, thickness: float, furnished: bool = True
+) -> None:
     """Split an area with a wall that has doors, until each room is small enough to furnish."""
     low, size = area[0], area[1] - area[0]
     if max(size.real, size.imag) < largest:
-        _furnish(tile, rng, area)
+        if furnished:
+            _furnish(tile, rng, area)
         return
     across, along = (size.real, 1j * size.imag) if size.real > size.imag else (1j * size.imag, size.real)
     foot, length, built = low + across * rng.uniform(0.35, 0.65), abs(along), 0.0
@@ -153,8 +175,8 @@ def _divide(tile: Tile, rng: Generator, area: Area, largest: float, thickness: f
         tile.wall(foot + along * built / length, foot + along * jamb / length, thickness)
         built = jamb + width
     tile.wall(foot + along * built / length, foot + along, thickness)
-    _divide(tile, rng, (low, foot + along), largest, thickness)
-    _divide(tile, rng, (foot, area[1]), largest, thickness)
+    _divide(tile, rng, (low, foot + along), largest, thickness, furnished)
+    _divide(tile, rng, (foot, area[1]), largest, thickness, furnished)
 
 
 def _furnish(tile: Tile, rng: Generator, area: Area) -> None:

@@ -8,19 +8,22 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Observation, Record
 from tiller.envs.interface import Interface, Observer, finite_numbers, rgb_image
-from tiller.envs.navigate.options import IMAGE_PX, goal_radius_m
+from tiller.envs.navigate.blindness import Blindness
+from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions, goal_radius_m
+from tiller.envs.navigate.perception.scales import scales_of
+from tiller.envs.navigate.perception.surroundings import blank_memory, perceive, workspace_for
+from tiller.envs.navigate.scan import Beams, Scan, clean_scan, scan_points, wrapped
+from tiller.envs.physics.drive import drive_of
 from tiller.envs.render.views import Reframer
 from tiller.envs.vehicles import Camera, Lidar, lidar_of
 
 HALF_NEARNESS_RADII = 3.0  # a return this far away has a nearness of one half
 FAR_GOAL_RADII = 30.0  # goals beyond this look alike, so a large map holds no surprise
-MAX_BEAMS = 100_000
-MAX_SPACING_RAD = math.radians(24)  # between the beams of the sparsest lidar
-LONGEST_TYPICAL_RANGE_M = 100.0  # a scan that is mostly longer is in millimetres
+WALL_GAP_M = 0.02  # a return this near to the straight way shows that the goal is behind something
 EDGE_TOLERANCE_RAD = 1e-3
 
 
-def read_lidar(vehicle: Record, ranges: Array, beams: Array, sectors: Array, nearness: Array) -> None:
+def read_lidar(vehicle: Record, ranges: Any, beams: Any, sectors: Any, nearness: Any) -> None:
     """Write the nearness of each sector's nearest valid return. Beam `beams[k]` serves `sectors[k]`.
 
     As in REP 117, -inf is too close to measure. NaN, +inf and values under the minimum are no return.
@@ -61,52 +64,39 @@ def read_state(
         state[6 + axis] = min(max(lag, -2.0), 2.0) if sluggish else 0.0
 
 
-def assign_beams(angles: Array, lidar: Lidar) -> tuple[Array, Array]:
-    """Pairs of a beam and a sector it serves, by angle. A sector with no beam borrows the closest."""
-    if not np.isfinite(angles).all():
-        raise UserError("angles must be finite")
-    if np.abs(angles).max() > 4 * math.pi:
-        raise UserError(f"angles reach {np.abs(angles).max():.0f}; they must be in radians")
-    width = lidar.fov_rad / lidar.sectors
-    wrapped = _wrapped(angles)
-    beams = np.flatnonzero(np.abs(wrapped) <= lidar.fov_rad / 2 + EDGE_TOLERANCE_RAD)
-    sectors = ((wrapped[beams] + lidar.fov_rad / 2) // width).astype(np.int64).clip(0, lidar.sectors - 1)
-    empty = np.flatnonzero(np.bincount(sectors, minlength=lidar.sectors) == 0)
-    centres = (empty + 0.5) * width - lidar.fov_rad / 2
-    gaps = np.abs(_wrapped(centres[:, None] - wrapped))
-    # A hole is wider than a sector, and than the scan's own spacing accounts for.
-    spacings = np.diff(np.unique(wrapped.round(6)))
-    spacing = min(float(np.median(spacings)), MAX_SPACING_RAD) if len(spacings) else 0.0
-    if (unseen := gaps.min(axis=1) > max(0.51 * width, 0.75 * spacing)).any():
-        raise UserError(
-            f"the scan has no beam near {math.degrees(centres[unseen][0]):.0f} degrees; "
-            f"the policy needs {lidar.fov_deg:g} degrees, centred straight ahead"
-        )
-    pairs = np.concatenate([beams, gaps.argmin(axis=1)]), np.concatenate([sectors, empty])
+def assign_beams(angles: Array, spacing_rad: float, lidar: Lidar, sectors: int) -> tuple[Array, Array]:
+    """Pairs of a beam and a sector it serves. A sector between a sparse lidar's beams borrows the closest."""
+    width, turned = lidar.fov_rad / sectors, wrapped(angles - lidar.centre_rad)
+    beams = np.flatnonzero(np.abs(turned) <= lidar.fov_rad / 2 + EDGE_TOLERANCE_RAD)
+    served = ((turned[beams] + lidar.fov_rad / 2) // width).astype(np.int64).clip(0, sectors - 1)
+    empty = np.flatnonzero(np.bincount(served, minlength=sectors) == 0)
+    gaps = np.abs(wrapped((empty[:, None] + 0.5) * width - lidar.fov_rad / 2 - turned))
+    lent = gaps.min(axis=1) <= max(0.51 * width, 0.75 * spacing_rad)
+    pairs = np.concatenate([beams, gaps.argmin(axis=1)[lent]]), np.concatenate([served, empty[lent]])
     return pairs[0].astype(np.uint32), pairs[1].astype(np.uint32)
-
-
-def _wrapped(angles: Array) -> Array:
-    return (angles + math.pi) % (2 * math.pi) - math.pi
 
 
 class NavigateObserver(Observer):
     def __init__(self, interface: Interface, period_s: float, camera: Camera | None = None) -> None:
         super().__init__(interface, period_s, camera)
-        self._reframe = Reframer(camera, interface.vehicle.camera, IMAGE_PX)
-        self._angles = np.zeros(0)
-        self._pairs = self._angles, self._angles
+        trained = interface.vehicle
+        self.goal_radius_m: float = goal_radius_m(trained)
+        self._reframe = Reframer(camera, trained.camera, IMAGE_PX)
+        self._rays = NavigateOptions(**interface.options).ray_angles(trained)
+        self._scales, self._drive = scales_of(trained, len(self._rays)), drive_of(trained)
+        self._workspace = workspace_for(trained, self._rays)
+        self._beams: Beams | None = None
         self.reset()
 
     def reset(self) -> None:
         self._command = (0.0, 0.0)
-        self._must_stop = False
+        self._memory = blank_memory()
+        self._blindness = Blindness(self.vehicle, self.period_s)
 
     def observe(
         self, *, ranges: Any, angles: Any, goal: Any, velocity: Any, image: Any = None
     ) -> Observation:
-        vehicle = self.interface.vehicle
-        ranges = self._read_scan(ranges, angles)
+        trained, scan = self.interface.vehicle, clean_scan(self.vehicle, ranges, angles)
         distance, bearing = finite_numbers("goal", goal, 2).tolist()
         if distance < 0:
             raise UserError(f"goal is (distance, bearing), and a distance cannot be {distance}")
@@ -114,50 +104,50 @@ class NavigateObserver(Observer):
             raise UserError(f"the goal's bearing is {bearing:g}; it must be in radians")
         v, w = finite_numbers("velocity", velocity, 2).tolist()
         observation = self.interface.blank_observation(1)
-        read_lidar(vehicle, ranges, *self._pairs, observation["lidar"][0])
-        ahead_and_left = distance * math.cos(bearing), distance * math.sin(bearing)
-        read_state(vehicle, ahead_and_left, (v, w), self._command, observation["state"][0])
-        if "ranges" in observation:
-            observation["ranges"][0] = self._on_own_rays(ranges)
-            observation["goal"][0], observation["velocity"][0] = (distance, bearing), (v, w)
-        if "period" in observation:
-            observation["period"][0] = self.period_s
         if "image" in observation:
             observation["image"][0] = self._reframe(rgb_image(image))
-        seen = ranges[self._pairs[0]]
-        blind = not ((seen > 0) & (seen >= lidar_of(vehicle).min_range_m)).any()
-        self._must_stop = blind or distance < goal_radius_m(vehicle)
+        if scan.beams is not self._beams:
+            self._assign(scan.beams)
+        nearness = [0.0] * lidar_of(trained).sectors
+        read_lidar(trained, scan.ranges.tolist(), self._to_sectors[0], self._to_sectors[1], nearness)
+        observation["lidar"][0] = nearness
+        readings = (distance * math.cos(bearing), distance * math.sin(bearing)), (v, w), self._command
+        read_state(trained, *readings, observation["state"][0])
+        if "period" in observation:
+            observation["period"][0] = self.period_s
+        if "ranges" in observation:
+            observation["ranges"][0] = self._on_rays(scan)
+            observation["goal"][0], observation["velocity"][0] = (distance, bearing), (v, w)
+        if "ways" in observation:
+            parts = observation["ways"][0], observation["movers"][0], observation["outlook"][0]
+            known = self._memory, self._scales, self._drive, self._workspace
+            perceive(*known, self._on_rays(scan), readings, self.period_s, parts)
+        points = scan_points(lidar_of(self.vehicle), *scan)
+        points = points[~np.isnan(points)]
+        self.obstacles = points.view(float).reshape(-1, 2)
+        self.reason = self._blindness.check(scan, (v, w)) or self._arrival(points, distance, bearing)
         return observation
 
     def command(self, action: Array) -> tuple[float, ...]:
-        self._command = (0.0, 0.0) if self._must_stop else (float(action[0]), float(action[1]))
+        self._command = (0.0, 0.0) if self.reason else (float(action[0]), float(action[1]))
         return self._command
 
-    def _on_own_rays(self, ranges: Array) -> Array:
-        """The nearest return by each of the lidar's simulated rays."""
-        lidar = lidar_of(self.interface.vehicle)
-        rays = lidar.model_copy(update={"sectors": self.interface.observation["ranges"].shape[0]})
-        beams, slots = assign_beams(self._angles, rays)
-        nearest, valid = np.full(rays.sectors, math.inf), (ranges >= lidar.min_range_m) | np.isneginf(ranges)
-        np.minimum.at(nearest, slots, np.where(valid, ranges, math.inf)[beams])
+    def _assign(self, beams: Beams) -> None:
+        lidar, self._beams = lidar_of(self.interface.vehicle), beams
+        self._to_sectors = [
+            it.tolist() for it in assign_beams(beams.angles, beams.spacing_rad, lidar, lidar.sectors)
+        ]
+        self._to_rays = assign_beams(beams.angles, beams.spacing_rad, lidar, len(self._rays))
+
+    def _on_rays(self, scan: Scan) -> Array:
+        """The scan as the simulator's rays would have it."""
+        nearest = np.full(len(self._rays), math.nan, np.float32)
+        np.fmin.at(nearest, self._to_rays[1], scan.ranges[self._to_rays[0]].astype(np.float32))
         return nearest
 
-    def _read_scan(self, ranges: Any, angles: Any) -> Array:
-        try:
-            ranges, angles = np.asarray(ranges, np.float64), np.array(angles, np.float64)
-        except (TypeError, ValueError):
-            raise UserError("ranges and angles must be sequences of numbers") from None
-        if ranges.ndim != 1 or ranges.shape != angles.shape or not 0 < len(ranges) <= MAX_BEAMS:
-            raise UserError(
-                f"ranges has shape {ranges.shape} and angles {angles.shape}; "
-                f"they must be lists of one length, from 1 to {MAX_BEAMS}"
-            )
-        measured = ranges[(ranges > 0) & (ranges < math.inf)]
-        limit_m = max(LONGEST_TYPICAL_RANGE_M, 2 * lidar_of(self.interface.vehicle).range_m)
-        if (measured > limit_m).sum() > len(measured) / 2:
-            raise UserError(
-                f"most ranges are over {limit_m:g}; they must be in metres, with inf for no return"
-            )
-        if not np.array_equal(angles, self._angles):
-            self._pairs, self._angles = assign_beams(angles, lidar_of(self.interface.vehicle)), angles
-        return np.asarray(ranges)
+    def _arrival(self, points: Array, distance_m: float, bearing: float) -> str | None:
+        if distance_m >= self.goal_radius_m:
+            return None
+        turned = points * complex(math.cos(bearing), -math.sin(bearing))
+        between = (turned.real > 0) & (turned.real < distance_m) & (np.abs(turned.imag) < WALL_GAP_M)
+        return None if between.any() else f"it has arrived: the goal is {distance_m:.2f} m away"

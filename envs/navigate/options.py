@@ -1,5 +1,6 @@
 """Navigate's settings, and the scales that fit its worlds and rewards to a vehicle."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -7,12 +8,19 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tiller.common.errors import UserError
 from tiller.common.flags import Fraction
+from tiller.envs.core.arrays import Array
 from tiller.envs.interface import Channel, Input, Options, velocity_channels
+from tiller.envs.navigate.perception.surroundings import PARTS
 from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Vehicle, lidar_of
 
 IMAGE_PX = 30
 STATE_SIZE = 8
 UNBOUNDED = 1e30
+MAX_PEOPLE, MAX_OBSTACLES = 500, 500
+
+# How far `spread` takes a drive from its file. Real robots show 0.45 s of delay that no data sheet gives.
+EXTRA_DELAY_S, EXTRA_LAG_S, EXTRA_SLIP_S = 0.5, 0.3, 0.04
+SPEED_GAINS, TURN_GAINS = (0.75, 1.2), (0.65, 1.4)
 
 # The paper's boat, for which sizes and times are given.
 BOAT_RADIUS_M = 0.135
@@ -24,28 +32,50 @@ FASTEST_PERIOD_S = 0.2  # a slow vehicle learns to decide this often too
 @dataclass(frozen=True)
 class NavigateOptions(Options):
     task: ClassVar[str] = "navigate"
-    remembered: ClassVar[tuple[str, ...]] = ("sensors", "observe_period", "raw_readings")
+    remembered: ClassVar[tuple[str, ...]] = (
+        "sensors",
+        "observe_period",
+        "raw_readings",
+        "observe_surroundings",
+    )
     judged_on: ClassVar[dict[str, Any]] = {"world": "field"}
     vehicle_scales: ClassVar[tuple[str, ...]] = (*Options.vehicle_scales, "lidar.fov_deg")
 
     world: str = "field"
-    """field, scene1 to 4, tour, channel1 and 2, pool, pool-moving, generated, generated-test or a map."""
+    """A map file, mix, plain, crowd, generated, generated-test, or one of the paper's: field, scene1 to 4,
+    tour, channel1 and 2, pool and pool-moving."""
     vehicle: str = "usv"
-    """usv, turtlebot3, jackal, or a TOML file."""
+    """usv, turtlebot3, jackal, racecar, or a TOML file."""
     sensors: Literal["lidar", "lidar+camera"] | None = None
     """What the policy reads. None is everything that the vehicle has."""
     observe_period: bool = False
     """Show the time between decisions. Planners need it; a network drives better at all rates without."""
+    observe_surroundings: bool = False
+    """Add what successive scans show together: the open ways, what moves, and the walls left behind."""
     raw_readings: bool = False
     """Add what a robot's own loop has: `ranges`, `goal` and `velocity`. The guard and planners read them."""
     rays_per_sector: Annotated[int, Field(ge=1, le=64)] | None = None
     """Lidar rays cast in each sector. None is the vehicle's own number; fewer train faster."""
     start: tuple[float, ...] = ()
-    """On a map: x, y and perhaps a heading in degrees. Give --goal too."""
+    """On a map: x, y and perhaps a heading in degrees. Without --goal, it picks the room for the trips."""
     goal: tuple[float, ...] = ()
     """On a map: x and y. Without it, each episode draws a reachable pair."""
     protocol: Literal["barn"] | None = None
     """Take the start, goal, limits and score from the BARN challenge."""
+    goal_radius: PositiveFloat | None = None
+    """How near counts as arriving, in metres. None is 2.2 of the vehicle's radii."""
+    route: bool = False
+    """Plan on the map, and give the policy a goal that runs ahead along the plan."""
+    people: Annotated[int, Field(ge=0, le=MAX_PEOPLE)] | None = None
+    """People who walk about each trip. None leaves it to the world."""
+    pedestrians: str | None = None
+    """A recording to cross, in place of the world: rows of frame, person, x and y. For testing only."""
+    obstacles: Annotated[int, Field(ge=0, le=MAX_OBSTACLES)] | None = None
+    """Obstacles scattered over one of the paper's rooms. None is the room's own number."""
+    open_ground: Fraction = 0.0
+    """The share of episodes on bare ground with a few loose walls, away from the world."""
+    spread: Fraction = 0.0
+    """How widely delay, lag, gains, slip and sensor faults vary round the vehicle file's figures."""
     trip_length: tuple[PositiveFloat, PositiveFloat] | None = None
     """On a map: the shortest and longest trip to draw, in metres."""
     skip_missing: bool = False
@@ -70,6 +100,15 @@ class NavigateOptions(Options):
     """Not in the paper: for each full-speed step's worth of distance closed."""
     turn_penalty: float = 0.0
     """Not in the paper: for each step at the full turn rate."""
+    clearance_penalty: float = 0.0
+    """Not in the paper: for each step close to a wall or a person."""
+
+    def ray_angles(self, vehicle: Vehicle) -> Array:
+        """Tracking and the guard need a real lidar's beams, so they get at least one a degree."""
+        lidar = lidar_of(vehicle)
+        dense = self.observe_surroundings or (self.raw_readings and vehicle.drive != "thrusters")
+        least = math.ceil(lidar.fov_deg / lidar.sectors) if dense else 1
+        return lidar.ray_angles(self.rays_per_sector or max(lidar.rays_per_sector, least))
 
     def has_camera(self, vehicle: Vehicle) -> bool:
         if self.sensors == "lidar+camera" and not vehicle.camera:
@@ -87,8 +126,11 @@ class NavigateOptions(Options):
             inputs["period"] = Input(
                 shape=(1,), low=0, high=MAX_PERIOD_S, meaning="seconds between decisions"
             )
+        if self.observe_surroundings:
+            for name, (size, meaning) in PARTS.items():
+                inputs[name] = Input(shape=(size,), low=-2, high=2, meaning=meaning)
         if self.raw_readings:
-            beams = len(lidar_of(vehicle).ray_angles(self.rays_per_sector))
+            beams = len(self.ray_angles(vehicle))
             for name, size, meaning in (
                 ("ranges", beams, "metres along each of the lidar's `ray_angles`, as in REP 117"),
                 ("goal", 2, "its distance and bearing"),
@@ -101,9 +143,27 @@ class NavigateOptions(Options):
         return inputs
 
     def channels(self, vehicle: Vehicle) -> tuple[Channel, ...]:
-        if vehicle.steered:
-            raise UserError(f"Navigate needs a vehicle that turns on the spot, and {vehicle.name} is steered")
         return velocity_channels(vehicle)
+
+    def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
+        spread = self.spread * (self.randomization == "full")
+        if not spread:
+            return {}
+        widest = {
+            "delay_s": (0.0, vehicle.delay_s + EXTRA_DELAY_S),
+            "lag_s": (0.0, 1.5 * vehicle.lag_s + EXTRA_LAG_S),
+            "speed_gain": (SPEED_GAINS[0] * vehicle.speed_gain, SPEED_GAINS[1] * vehicle.speed_gain),
+            "turn_gain": (TURN_GAINS[0] * vehicle.turn_gain, TURN_GAINS[1] * vehicle.turn_gain),
+            "slip_s": (0.0, 2 * vehicle.slip_s + EXTRA_SLIP_S),
+        }
+        stated = {name: getattr(vehicle, name) for name in widest}
+        return {
+            name: (
+                stated[name] + spread * (low - stated[name]),
+                stated[name] + spread * (high - stated[name]),
+            )
+            for name, (low, high) in widest.items()
+        }
 
     def period_range_s(self, vehicle: Vehicle) -> tuple[float, float]:
         if self.randomization == "none":

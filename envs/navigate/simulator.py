@@ -1,25 +1,32 @@
 """tiller/Navigate-v0: reach a goal among obstacles, with a lidar, a camera and no map."""
 
+import copy
+import threading
 from dataclasses import replace
 
 import numpy as np
 
+from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Observation
-from tiller.envs.core.episode import Outcome
+from tiller.envs.core.episode import FRESH, RUNNING, Outcome
 from tiller.envs.core.simulator import Simulator
-from tiller.envs.navigate import camera, drawing, layout, motion, sensing
+from tiller.envs.interface import Interface
+from tiller.envs.navigate import camera, drawing, layout, motion, people, sensing
 from tiller.envs.navigate.observation import assign_beams
 from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions
+from tiller.envs.navigate.perception.scales import scales_of
+from tiller.envs.navigate.perception.surroundings import MEMORY, Workspace, workspace_for
+from tiller.envs.navigate.scan import masked
 from tiller.envs.navigate.state import REWARD_TERMS, STATE
 from tiller.envs.navigate.worlds import build_world
 from tiller.envs.physics.drive import drive_of
+from tiller.envs.physics.movers import PERSON
 from tiller.envs.physics.scenery import index_scenery
 from tiller.envs.physics.shapes import SHAPE
 from tiller.envs.physics.tracking import GAINS, tracking_gains
 from tiller.envs.render.chart import BEAM, GOAL, MAP_PX, WAKE, Chart
 from tiller.envs.vehicles import Vehicle, as_record, lidar_of
 
-NO_RANGES = np.zeros((0, 0), np.float32)
 CELL_RADII = 3.5  # the side of a cell of the scenery's index
 
 
@@ -32,21 +39,31 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         super().__init__(num_envs, options, vehicle)
         vehicle = self.interface.vehicle
         self.world = world = build_world(options, vehicle)
-        site, rules = world.site, world.rules
-        most_shapes = len(world.fixed) + (rules.obstacles + rules.movers) * (
-            layout.PARTS if rules.irregular else 1
-        )
-        self.shapes = np.zeros((num_envs, max(most_shapes, 1)), SHAPE)
-        self.angles = lidar_of(vehicle).ray_angles(options.rays_per_sector)
+        site, rules, lidar = world.site, world.rules, lidar_of(vehicle)
         self._rules, self._drive = as_record(rules), as_record(drive_of(vehicle))
         self._gains = tracking_gains(vehicle) if rules.water else np.zeros(1, GAINS)
-        self._scenery = index_scenery(site.segments, site.discs, CELL_RADII * vehicle.radius_m)
+        self._plans = np.zeros((num_envs, 0, 5))
+        self._scenery = self._seen = index_scenery(site.segments, site.discs, CELL_RADII * vehicle.radius_m)
+        if site.seen:
+            self._seen = index_scenery(*site.seen, CELL_RADII * vehicle.radius_m)
+        self._tiles = site.tiles, site.segments.astype(np.float32), site.discs.astype(np.float32)
         self._trips = (
             np.array(site.starts, float, order="C"),
             np.array(site.goals, float, order="C"),
             site.guides,
         )
-        self._beams = sensing.ray_fan(self.angles), *assign_beams(self.angles, lidar_of(vehicle))
+
+        self._walkers = people.walkers_of(site.actors)
+        walkers = len(self._walkers[1]) if rules.looped else people.most_at_once(self._walkers)
+        self.shapes = np.zeros((num_envs, max(world.most_obstacles + world.most_people + walkers, 1)), SHAPE)
+        self._people = np.zeros((num_envs, world.most_people), PERSON)
+        self._admitted = np.zeros((num_envs, len(self._walkers[1])), np.int8)
+
+        self.angles = options.ray_angles(vehicle)
+        self.ranges = np.zeros((num_envs, len(self.angles)), np.float32)  # the latest scans
+        self._fan, self._masked = sensing.ray_fan(self.angles), np.flatnonzero(masked(lidar, self.angles))
+        self._memories = np.zeros(num_envs if options.observe_surroundings else 0, MEMORY)
+        self._fit_observation(vehicle)
         self._lens = None
         if vehicle.camera and options.has_camera(vehicle):
             self._lens = camera.lens_of(vehicle.camera, IMAGE_PX, IMAGE_PX)
@@ -54,50 +71,84 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             self.min_envs_per_thread = 64
         self._wake: tuple[int, list[tuple[float, float]]] = -1, []
 
+    def observe_for(self, interface: Interface) -> None:
+        super().observe_for(interface)
+        self._fit_observation(interface.vehicle)
+
     def begin(self, part: slice) -> None:
-        layout.begin(
-            self.state[part],
-            self.shapes[part],
-            self.vehicle,
-            self._drive,
-            self._rules,
-            self._trips,
-            self.world.fixed,
-            self.lesson,
-        )
+        state, shapes, world = self.state[part], self.shapes[part], self.world
+        if world.place:
+            world.place(state, shapes, self.vehicle, self._rules, self._scenery, self._trips, self.lesson)
+        elif not people.cross_recording(state, self._walkers):
+            raise UserError(f"{self.options.pedestrians}: no crossing starts 2 m clear of everybody")
+        records = self.vehicle, self._drive, self._rules
+        layout.furnish(state, shapes, *records, world.site.guides, world.fixed, self.lesson)
+        if world.most_people:
+            people.gather(
+                state, shapes, self._people[part], self.vehicle, self._rules, self._scenery, self._trips[0]
+            )
+        self._replay(part, FRESH)
 
     def advance(self, part: slice) -> None:
+        state, shapes = self.state[part], self.shapes[part]
+        if self.world.most_people:
+            people.steer(state, shapes, self._people[part], self.vehicle, self._scenery)
         records = self.vehicle, self._rules, self.settings, self._gains
-        motion.advance(self.state[part], self.shapes[part], *records, self._scenery, self._trips)
+        motion.advance(state, shapes, *records, self._scenery, self._trips, self._plans[part])
+        self._replay(part, RUNNING)
 
     def sense(self, part: slice, observation: Observation) -> None:
-        scene, rules = (self.state[part], self.shapes[part], self.vehicle), self.world.rules
-        outputs = observation["lidar"], observation["state"], observation.get("ranges", NO_RANGES)
-        sensing.sense(*scene, rules.randomized, self._scenery, self._beams, self._rays(), *outputs)
-        if "ranges" in observation:
-            state = self.state[part]
-            goal = (state["goal_x"] - state["x"] + 1j * (state["goal_y"] - state["y"])) / np.exp(
-                1j * state["heading"]
+        state, shapes, ranges = self.state[part], self.shapes[part], self.ranges[part]
+        rays = np.empty((3, self._fan.shape[1]), np.float32)
+        sensing.scan(
+            state, shapes, self.vehicle, self._seen, self._tiles, self._fan, self._masked, rays, ranges
+        )
+        sensing.observe(
+            state, self.trained, ranges, self._sectors, observation["lidar"], observation["state"]
+        )
+        if "ways" in observation:
+            memories, parts = (
+                self._memories[part],
+                (observation["ways"], observation["movers"], observation["outlook"]),
             )
-            observation["goal"][:] = np.stack([np.abs(goal), np.angle(goal)], axis=1)
-            observation["velocity"][:] = np.stack([state["v"], state["w"]], axis=1)
+            as_bytes = memories.view(np.uint8).reshape(len(memories), -1)
+            known = self._scales, self._trained_drive, self._workspace()
+            sensing.observe_surroundings(state, memories, as_bytes, *known, ranges, parts)
+        if "ranges" in observation:
+            observation["ranges"][:] = ranges
+            sensing.observe_raw(state, observation["goal"], observation["velocity"])
         if "period" in observation:
-            observation["period"][:, 0] = self.state["period_s"][part]
+            observation["period"][:, 0] = state["period_s"]
         if self._lens:
-            self._photograph(*scene[:2], self._lens, observation["image"])
+            self._photograph(state, shapes, self._lens, observation["image"])
+
+    def hints(self) -> Array:
+        hints = np.empty((self.num_envs, sensing.HINTS), np.float32)
+        sensing.write_hints(self.state, self.vehicle, hints)
+        return hints
 
     def cheap_twin(self) -> NavigateOptions | None:
         return replace(self.options, physics="fast") if self.world.rules.water else None
 
     def saved_arrays(self) -> dict[str, Array]:
-        return {"state": self.state, "shapes": self.shapes}
+        return {
+            "state": self.state,
+            "shapes": self.shapes,
+            "people": self._people,
+            "admitted": self._admitted,
+            "memories": self._memories,
+        }
 
     def task_metrics(self, ended: Array) -> dict[str, Array]:
         arrived = ended["outcome"] == Outcome.SUCCESS
         metrics = {
             "smoothness_deg": np.degrees(ended["turned_rad"]) / ended["steps"],
-            "path_ratio": np.where(arrived, ended["distance_m"] / ended["straight_m"], np.nan),
+            "path_ratio": np.where(
+                arrived, ended["distance_m"] / np.maximum(ended["straight_m"], 1e-9), np.nan
+            ),
         }
+        for number, kind in enumerate(self.world.kinds):
+            metrics[f"success_rate/{kind}"] = np.where(ended["kind"] == number, arrived, np.nan)
         if best_s := self.world.site.optimal_time_s:
             took_s = ended["time_s"] - ended["set_off_s"]
             metrics["score"] = arrived * best_s / np.clip(took_s, 2 * best_s, 8 * best_s)
@@ -107,8 +158,8 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         """What a perfect lidar with these beams would measure. No return is the lidar's range."""
         fan, env = sensing.ray_fan(angles), self.state[index]
         rays = np.empty((3, fan.shape[1]), np.float32)
-        sensing.scan(
-            env, self.shapes[index, : env["shape_count"]], self.vehicle[0]["lidar"], self._scenery, fan, rays
+        sensing.cast(
+            env, self.shapes[index, : env["shape_count"]], self.vehicle[0]["lidar"], self._seen, fan, rays
         )
         return rays[2, : len(angles)]
 
@@ -124,13 +175,11 @@ class NavigateSimulator(Simulator[NavigateOptions]):
 
     def chart(self, index: int, size_px: int = MAP_PX) -> Chart:
         """The walls, obstacles and goal."""
-        env, rules = self.state[index], self.world.rules
-        chart = Chart(
-            np.array([0, 0, rules.width_m, rules.length_m]) if rules.width_m else env["bounds"], size_px
-        )
+        env = self.state[index]
+        chart = Chart(env["bounds"], size_px)
         chart.scenery(self.world.site.segments, self.world.site.discs)
         chart.shapes(self.shapes[index, : env["shape_count"]])
-        chart.disc(np.array([env["goal_x"], env["goal_y"]]), rules.goal_radius_m, GOAL, 2)
+        chart.disc(np.array([env["goal_x"], env["goal_y"]]), env["goal_radius_m"], GOAL, 2)
         return chart
 
     def draw(self, index: int) -> Array:
@@ -149,8 +198,26 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         image = self.observation["image"][index] if self._lens else None
         return drawing.compose(chart, self.observation["lidar"][index], image, self.caption(index))
 
-    def _rays(self) -> Array:
-        return np.empty((3, self._beams[0].shape[1]), np.float32)
+    def _fit_observation(self, trained: Vehicle) -> None:
+        lidar, spacing_rad = lidar_of(trained), lidar_of(trained).fov_rad / len(self.angles)
+        self._sectors = assign_beams(self.angles, spacing_rad, lidar, lidar.sectors)
+        self._scales, self._trained_drive = (
+            as_record(scales_of(trained, len(self.angles))),
+            as_record(drive_of(trained)),
+        )
+        self._workspaces = {0: workspace_for(trained, self.angles)}
+
+    def _workspace(self) -> Workspace:
+        """Each thread needs scratch of its own."""
+        if (thread := threading.get_ident()) not in self._workspaces:
+            self._workspaces[thread] = copy.deepcopy(self._workspaces[0])
+        return self._workspaces[thread]
+
+    def _replay(self, part: slice, phase: int) -> None:
+        if self._admitted.size:
+            people.replay(
+                self.state[part], self.shapes[part], self._rules, self._walkers, self._admitted[part], phase
+            )
 
     def _photograph(self, state: Array, shapes: Array, lens: camera.Lens, images: Array) -> None:
         rows = images.reshape(len(images), -1)

@@ -1,155 +1,129 @@
-"""Navigate's worlds. The paper's figures are not available, so its sites are rebuilt from its text."""
+"""A world's name and options into its site, its rules and the kernel that places its episodes."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps.site import Site
+from tiller.envs.navigate import layout, mix, obstacles, open_ground, plain
 from tiller.envs.navigate.options import NavigateOptions, goal_radius_m, length_scale, time_scale
-from tiller.envs.physics.shapes import CONE, CUBE, CYLINDER, SHAPE, SPHERE
+from tiller.envs.navigate.rooms import LEG_TIME_S, ROOMS, Room, fixed_shapes, room_site
+from tiller.envs.navigate.state import Rules
+from tiller.envs.physics.shapes import SHAPE
 from tiller.envs.vehicles import Vehicle
 
-LEG_TIME_S = 100.0
-GENERATED_MOVERS = 4
-FIXED_COLOURS = ((214, 69, 65), (240, 176, 48), (62, 160, 92), (150, 92, 190))
-
-
-@dataclass(frozen=True)
-class Room:
-    """A walled rectangle, in the boat's metres and seconds. Trips run along y."""
-
-    width_m: float
-    length_m: float
-    obstacles: int = 0  # drawn afresh for each episode
-    irregular: bool = False
-    moving: bool = False
-    water: bool = False
-    leg_time_s: float = LEG_TIME_S
-    fixed: tuple[tuple[int, float, float, float], ...] = ()  # kind, x, y, half-width
-    start: tuple[float, float, float] | None = None
-    goals: tuple[tuple[float, float], ...] = ()
-
-
-_CHANNEL = Room(1.4, 3, start=(0.7, 0.5, math.pi / 2), goals=((0.7, 2.5),))
-ROOMS = {
-    "field": Room(5, 5, 8),
-    "scene1": Room(4, 4, 5),
-    "scene2": Room(4, 4, 5, irregular=True),
-    "scene3": Room(4, 4, 5, water=True),
-    "scene4": Room(4, 4, 5, irregular=True, water=True),
-    # The paper's waypoints, with the origin moved from the centre to a corner.
-    "tour": Room(
-        5,
-        5,
-        start=(0.5, 0.5, 0.0),
-        goals=((4.5, 0.5), (4.5, 4.5), (0.5, 4.5), (1.5, 2.5)),
-        fixed=(
-            (CONE, 1.7, 0.45, 0.22),
-            (CUBE, 3.2, 1.3, 0.25),
-            (CONE, 4.4, 2.3, 0.28),
-            (SPHERE, 3.3, 3.2, 0.3),
-            (CYLINDER, 2.6, 4.5, 0.22),
-            (CUBE, 0.9, 3.4, 0.16),
-            (SPHERE, 2.3, 2.0, 0.2),
-            (CYLINDER, 0.8, 1.6, 0.25),
-        ),
-    ),
-    # Each gap is 0.35 m wider than the boat's 0.19 m beam.
-    "channel1": replace(_CHANNEL, fixed=((SPHERE, 0.7, 1.5, 0.16),)),
-    # Each obstacle stands 0.4 m from an edge.
-    "channel2": replace(_CHANNEL, fixed=((SPHERE, 0.55, 1.15, 0.15), (SPHERE, 0.85, 1.9, 0.15))),
-    "pool": Room(5, 10, 12, leg_time_s=200),
-    "pool-moving": Room(5, 10, 12, moving=True, leg_time_s=200),
-}
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The numbers that kernels need of a world, in the vehicle's metres and seconds."""
-
-    length_scale: float
-    time_scale: float
-    goal_radius_m: float
-    leg_time_s: float
-    water: bool
-    randomized: bool
-    shortest_period_s: float
-    longest_period_s: float
-    width_m: float = 0.0  # of a room
-    length_m: float = 0.0
-    obstacles: int = 0
-    irregular: bool = False
-    drifting: float = 0.0  # the share of episodes
-    movers: int = 0  # obstacles that only those episodes have
-    graded: bool = False
+MAP_DRIFTERS = 4
+NOWHERE = Site(np.zeros((0, 4)))
 
 
 @dataclass(frozen=True)
 class World:
     site: Site
-    fixed: Array  # of SHAPE
     rules: Rules
+    place: Callable[..., None] | None = layout.place_on_site  # None crosses the site's recorded walkers
+    fixed: Array = field(default_factory=lambda: np.zeros(0, SHAPE))
+    kinds: tuple[str, ...] = ()  # of place, each reported apart
+    own_obstacles: int = 0  # the most that `place` adds
+    own_people: int = 0
+
+    @property
+    def most_obstacles(self) -> int:
+        rules = self.rules
+        scattered = (rules.obstacles + rules.drifters) * (obstacles.PARTS if rules.irregular else 1)
+        loose = open_ground.MOST_SOLIDS if rules.open_ground else 0
+        return max(len(self.fixed) + scattered, self.own_obstacles, loose)
+
+    @property
+    def most_people(self) -> int:
+        return self.rules.people or self.own_people
 
 
 def build_world(options: NavigateOptions, vehicle: Vehicle) -> World:
-    scale, pace = length_scale(vehicle), time_scale(vehicle)
-    room = ROOMS.get(options.world)
+    room = None if options.pedestrians else ROOMS.get(options.world)
+    if options.obstacles is not None and not room:
+        raise UserError(f"--obstacles is for the rooms ({', '.join(ROOMS)}), not {options.world}")
+    rules = _rules(options, vehicle, room)
+    if not (room or options.pedestrians or options.world in OPEN_WORLDS):
+        return _mapped(options, vehicle, rules)
+    if options.start or options.goal or options.protocol or options.trip_length:
+        name = "a recording" if options.pedestrians else options.world
+        raise UserError(f"--start, --goal, --trip-length and --protocol are for map files, not {name}")
+    if options.pedestrians:
+        from tiller.envs.maps.pedestrians import read_pedestrians
+
+        return World(replace(NOWHERE, actors=read_pedestrians(Path(options.pedestrians))), rules, None)
+    return _walled(options, rules, room) if room else OPEN_WORLDS[options.world](options, vehicle, rules)
+
+
+def _rules(options: NavigateOptions, vehicle: Vehicle, room: Room | None) -> Rules:
     shortest_s, longest_s = options.interface(vehicle).period_range_s
     randomized = options.randomization == "full"
-    rules = Rules(
-        length_scale=scale,
-        time_scale=pace,
-        goal_radius_m=goal_radius_m(vehicle),
-        leg_time_s=LEG_TIME_S * pace,
-        water=options.physics == "full" if options.physics else bool(room and room.water),
+    hard = options.physics == "full" if options.physics else bool(room and room.water)
+    return Rules(
+        length_scale=length_scale(vehicle),
+        time_scale=time_scale(vehicle),
+        goal_radius_m=options.goal_radius or goal_radius_m(vehicle),
+        leg_time_s=LEG_TIME_S * time_scale(vehicle),
+        water=hard,
         randomized=randomized,
         shortest_period_s=shortest_s,
         longest_period_s=longest_s,
+        spread=options.spread * randomized,
         drifting=options.drifting * randomized,
+        people=options.people or 0,
+        open_ground=options.open_ground * randomized,
     )
-    if room is None:
-        from tiller.envs.navigate.sites import load_site  # its readers are slow to import
 
-        site = load_site(options, vehicle, built_in=list(ROOMS))
-        rules = replace(
-            rules,
-            goal_radius_m=site.goal_radius_m or rules.goal_radius_m,
-            leg_time_s=site.time_limit_s or rules.leg_time_s,
-            movers=GENERATED_MOVERS,
-            graded=site.graded,
-        )
-        return World(site, np.zeros(0, SHAPE), rules)
-    if options.start or options.goal or options.protocol:
-        raise UserError(f"--start, --goal and --protocol are for map files, and {options.world} is built in")
+
+def _walled(options: NavigateOptions, rules: Rules, room: Room) -> World:
+    scale = rules.length_scale
     rules = replace(
         rules,
         width_m=room.width_m * scale,
         length_m=room.length_m * scale,
-        leg_time_s=room.leg_time_s * pace,
-        obstacles=room.obstacles,
+        leg_time_s=room.leg_time_s * rules.time_scale,
+        obstacles=room.obstacles if options.obstacles is None else options.obstacles,
         irregular=room.irregular,
         drifting=1.0 if room.moving else rules.drifting,
     )
-    return World(_site_of(room, scale), _fixed_shapes(room, scale), rules)
+    return World(room_site(room, scale), rules, fixed=fixed_shapes(room, scale))
 
 
-def _site_of(room: Room, scale: float) -> Site:
-    corners = scale * np.array([(0, 0), (room.width_m, 0), (room.width_m, room.length_m), (0, room.length_m)])
-    site = Site(np.hstack([corners, np.roll(corners, -1, axis=0)]))
-    if room.start is None:
-        return site
-    return replace(
-        site, starts=np.array([room.start]) * [scale, scale, 1], goals=scale * np.array([room.goals])
+def _mapped(options: NavigateOptions, vehicle: Vehicle, rules: Rules) -> World:
+    from tiller.envs.navigate.sites import load_site  # its readers are slow to import
+
+    site = load_site(options, vehicle, built_in=[*ROOMS, *OPEN_WORLDS])
+    if options.goal_radius and site.goal_radius_m:
+        raise UserError(f"--protocol {options.protocol} has its own goal radius; leave out --goal-radius")
+    rules = replace(
+        rules,
+        goal_radius_m=site.goal_radius_m or rules.goal_radius_m,
+        leg_time_s=site.time_limit_s or rules.leg_time_s,
+        drifters=MAP_DRIFTERS,
+        graded=site.graded,
+        looped=True,
+    )
+    if options.world != "mix":
+        return World(site, rules)
+    people = mix.MOST_PEOPLE if options.people is None else 0
+    rules = replace(rules, own_people=options.people is None)
+    return World(
+        site, rules, mix.place, kinds=mix.KINDS, own_obstacles=open_ground.MOST_SOLIDS, own_people=people
     )
 
 
-def _fixed_shapes(room: Room, scale: float) -> Array:
-    shapes = np.zeros(len(room.fixed), SHAPE)
-    for shape, (kind, x, y, half) in zip(shapes, room.fixed, strict=True):
-        shape["kind"], shape["colour"], shape["cos"] = kind, FIXED_COLOURS[kind], 1
-        shape["x"], shape["y"], shape["height_m"] = scale * x, scale * y, 2 * scale * half
-        shape["half_x"] = shape["half_y"] = scale * half
-    return shapes
+def _plain(options: NavigateOptions, vehicle: Vehicle, rules: Rules) -> World:
+    return World(NOWHERE, rules, plain.place, kinds=plain.KINDS, own_obstacles=plain.MOST_SOLIDS)
+
+
+def _crowd(options: NavigateOptions, vehicle: Vehicle, rules: Rules) -> World:
+    people = mix.CROWD_PEOPLE if options.people is None else options.people
+    return World(NOWHERE, replace(rules, people=people), mix.place_in_crowd)
+
+
+# The worlds that have no site.
+OPEN_WORLDS = {"plain": _plain, "crowd": _crowd}

@@ -23,6 +23,7 @@ Scenery = tuple[Array, Array, Array]
 FEW_PIECES = 16  # testing this many against all rays at once beats walking a grid
 MAX_CELLS = 1 << 22
 PADDING_M = 1e-3
+POINT_REACH_M = 1.0
 
 
 def index_scenery(segments: Array, discs: Array, cell_m: float) -> Scenery:
@@ -99,7 +100,6 @@ def cast_at_scenery(scenery: Scenery, x: float, y: float, dx: Array, dy: Array, 
 def _walk(scenery: Scenery, x: float, y: float, dx: float, dy: float, nearest: float) -> float:
     """Visit the cells along one ray until it has hit something inside them."""
     grid, starts, pieces = scenery[0][0], scenery[1], scenery[2]
-    from_x, from_y = np.float32(x), np.float32(y)
     column, row = math.floor((x - grid.x) / grid.cell_m), math.floor((y - grid.y) / grid.cell_m)
     column_step, row_step = (1 if dx >= 0 else -1), (1 if dy >= 0 else -1)
     per_x, per_y = 1.0 / max(abs(dx), 1e-12), 1.0 / max(abs(dy), 1e-12)
@@ -109,12 +109,7 @@ def _walk(scenery: Scenery, x: float, y: float, dx: float, dy: float, nearest: f
         if 0 <= column < grid.columns and 0 <= row < grid.rows:
             cell = row * grid.columns + column
             for k in range(starts[cell], starts[cell + 1]):
-                x1, y1 = pieces[k, 0] - from_x, pieces[k, 1] - from_y
-                if pieces[k, 4]:
-                    hit = ray_to_disc(dx, dy, x1, y1, pieces[k, 4])
-                else:
-                    hit = ray_to_segment(dx, dy, x1, y1, pieces[k, 2] - from_x, pieces[k, 3] - from_y)
-                nearest = min(nearest, hit)
+                nearest = min(nearest, _ray_to_piece(pieces, k, x, y, dx, dy))
         if nearest <= min(next_column, next_row):
             return nearest
         if next_column < next_row:
@@ -149,4 +144,36 @@ def gap_to_scenery(scenery: Scenery, vehicle: Record, x: float, y: float, cos: f
             else:
                 x2, y2 = rotate(x2, y2, cos, -sin)
                 gap = min(gap, segment_to_box(x1, y1, x2, y2, half_x, half_y))
+    return gap
+
+
+@kernel
+def range_along(scenery: Scenery, x: float, y: float, dx: float, dy: float, longest_m: float) -> float:
+    """One ray's distance to the first piece, up to `longest_m`."""
+    grid, pieces = scenery[0][0], scenery[2]
+    if grid.cell_m != math.inf:
+        return _walk(scenery, x, y, dx, dy, longest_m)
+    for k in range(len(pieces)):
+        longest_m = min(longest_m, _ray_to_piece(pieces, k, x, y, dx, dy))
+    return longest_m
+
+
+@kernel
+def _ray_to_piece(pieces: Array, k: int, x: float, y: float, dx: float, dy: float) -> float:
+    from_x, from_y = np.float32(x), np.float32(y)
+    x1, y1 = pieces[k, 0] - from_x, pieces[k, 1] - from_y
+    if pieces[k, 4]:
+        return ray_to_disc(dx, dy, x1, y1, pieces[k, 4])
+    return ray_to_segment(dx, dy, x1, y1, pieces[k, 2] - from_x, pieces[k, 3] - from_y)
+
+
+@kernel
+def gap_to_point(scenery: Scenery, x: float, y: float) -> float:
+    """To the nearest piece, or `POINT_REACH_M` if that is less."""
+    grid, starts, pieces, gap = scenery[0][0], scenery[1], scenery[2], POINT_REACH_M
+    first, last = _column(grid, x - gap), _column(grid, x + gap)
+    for row in range(_row(grid, y - gap), _row(grid, y + gap) + 1):
+        for k in range(starts[row * grid.columns + first], starts[row * grid.columns + last + 1]):
+            to_piece = point_to_segment(x, y, pieces[k, 0], pieces[k, 1], pieces[k, 2], pieces[k, 3])
+            gap = min(gap, to_piece - pieces[k, 4])
     return gap

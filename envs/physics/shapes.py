@@ -18,6 +18,7 @@ SHAPE = np.dtype(
         ("stripes_per_m", np.float32),  # 0 is a plain surface
         ("vx", np.float32),
         ("vy", np.float32),
+        ("attached", np.bool_),  # to the shape before, with which it drifts
     ],
     align=True,
 )
@@ -54,29 +55,51 @@ def gap_to_shapes(shapes: Array, vehicle: Record, x: float, y: float, cos: float
 
 
 @kernel
-def cast_at_shapes(shapes: Array, x: float, y: float, dx: Array, dy: Array, ranges: Array) -> None:
-    """Shorten each range to its ray's first hit."""
-    for k in range(len(shapes)):
-        shape = shapes[k]
-        to_x, to_y = shape.x - np.float32(x), shape.y - np.float32(y)
-        half_x, half_y, cos, sin = shape.half_x, shape.half_y, shape.cos, shape.sin
-        if shape.kind == CUBE:
-            from_x, from_y = rotate(-to_x, -to_y, cos, -sin)
-            for ray in range(len(ranges)):
-                local_dx, local_dy = rotate(dx[ray], dy[ray], cos, -sin)
-                ranges[ray] = min(ranges[ray], ray_to_box(local_dx, local_dy, from_x, from_y, half_x, half_y))
-        else:
-            for ray in range(len(ranges)):
-                ranges[ray] = min(ranges[ray], ray_to_disc(dx[ray], dy[ray], to_x, to_y, half_x))
+def ray_to_shape(shape: Record, x: float, y: float, dx: float, dy: float) -> float:
+    to_x, to_y = shape.x - np.float32(x), shape.y - np.float32(y)
+    if shape.kind != CUBE:
+        return ray_to_disc(dx, dy, to_x, to_y, shape.half_x)
+    from_x, from_y = rotate(-to_x, -to_y, shape.cos, -shape.sin)
+    local_dx, local_dy = rotate(dx, dy, shape.cos, -shape.sin)
+    return ray_to_box(local_dx, local_dy, from_x, from_y, shape.half_x, shape.half_y)
 
 
 @kernel
-def drift(shapes: Array, bounds: Array, duration_s: float) -> None:
-    """Move the shapes on. They bounce off the bounds (left, bottom, right, top) and nothing else."""
+def cast_at_shape(shape: Record, x: float, y: float, dx: Array, dy: Array, ranges: Array) -> None:
+    """Shorten each range to where its ray meets the shape."""
+    to_x, to_y = shape.x - np.float32(x), shape.y - np.float32(y)
+    half_x, half_y, cos, sin = shape.half_x, shape.half_y, shape.cos, shape.sin
+    if shape.kind == CUBE:
+        from_x, from_y = rotate(-to_x, -to_y, cos, -sin)
+        for ray in range(len(ranges)):
+            local_dx, local_dy = rotate(dx[ray], dy[ray], cos, -sin)
+            ranges[ray] = min(ranges[ray], ray_to_box(local_dx, local_dy, from_x, from_y, half_x, half_y))
+    else:
+        for ray in range(len(ranges)):
+            ranges[ray] = min(ranges[ray], ray_to_disc(dx[ray], dy[ray], to_x, to_y, half_x))
+
+
+@kernel
+def cast_at_shapes(shapes: Array, x: float, y: float, dx: Array, dy: Array, ranges: Array) -> None:
+    for k in range(len(shapes)):
+        cast_at_shape(shapes[k], x, y, dx, dy, ranges)
+
+
+@kernel
+def glide(shapes: Array, duration_s: float) -> None:
+    for k in range(len(shapes)):
+        shapes[k].x += shapes[k].vx * duration_s
+        shapes[k].y += shapes[k].vy * duration_s
+
+
+@kernel
+def bounce(shapes: Array, bounds: Array) -> None:
+    """Turn back the shapes that have drifted to the bounds: left, bottom, right and top."""
     for k in range(len(shapes)):
         shape = shapes[k]
-        shape.x += shape.vx * duration_s
-        shape.y += shape.vy * duration_s
+        if shape.attached:
+            shape.vx, shape.vy = shapes[k - 1].vx, shapes[k - 1].vy
+            continue
         reach = shape.half_x * (abs(shape.cos) + abs(shape.sin) if shape.kind == CUBE else 1.0)
         if (shape.x - reach < bounds[0] and shape.vx < 0) or (shape.x + reach > bounds[2] and shape.vx > 0):
             shape.vx = -shape.vx

@@ -67,7 +67,10 @@ class Board:
             raise ValueError(f"the link takes {PIPE_BYTES} bytes a step")
         self.time_ms, self._link_bytes = self.time_ms + duration_ms, self._link_bytes + len(data)
         counts = min(max(round((self.yaw_radps or 0) / GYRO_RADPS_PER_COUNT), -32768), 32767)
-        imu = self.imu_model * (self.yaw_radps is not None), IMU_DATA.pack(0, 0, ONE_G_COUNTS, 0, 0, 0, counts)
+        imu = (
+            self.imu_model * (self.yaw_radps is not None),
+            IMU_DATA.pack(0, 0, ONE_G_COUNTS, 0, 0, 0, counts),
+        )
         assert self._process.stdin
         self._process.stdin.write(GRANT.pack(self.time_ms, self._link_bytes, *imu, *self.rangers))
         self._read_report()

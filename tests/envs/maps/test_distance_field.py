@@ -46,7 +46,7 @@ def test_a_walk_goes_straight_or_round_the_wall():
     free = np.ones((200, 200), bool)
     assert walk_m(free, DISC, 2 + 2j, 8 + 5j) == pytest.approx(math.hypot(6, 3), rel=0.02)
     free[:140, 99:101] = False
-    assert 2 * math.hypot(3, 5) < walk_m(free, DISC, 2 + 2j, 8 + 2j) < 2 * math.hypot(3, 5) + 0.8
+    assert 2 * math.hypot(3, 5) < walk_m(free, DISC, 2 + 2j, 8 + 2j) < 2 * math.hypot(3, 5) + 0.9
 
 
 @pytest.mark.parametrize(

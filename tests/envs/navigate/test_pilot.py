@@ -69,9 +69,10 @@ def test_one_beam_of_a_thin_post_on_the_left_is_not_lost():
 
 @pytest.mark.parametrize(
     ("value", "read"),
-    [(0, 5.6), (math.nan, 5.6), (math.inf, 5.6), (81.9, 5.6), (0.007, 5.6), (-math.inf, 0.02)],
+    [(0, 5.6), (math.nan, 5.6), (math.inf, 5.6), (81.9, 5.6), (0.007, 5.6), (-math.inf, 5.6)],
 )
 def test_special_ranges_follow_rep_117(value, read):
+    # What is nearer than this lidar's 2 cm is the boat itself.
     assert sector_ranges(ranges=np.full(360, value)) == pytest.approx([read] * 20, rel=1e-4)
 
 
@@ -92,10 +93,10 @@ def test_it_stops_at_the_goal_and_when_blind(changes):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"angles": np.linspace(0, math.pi, 360)}, "no beam near -86 degrees"),
+        ({"angles": np.linspace(0, math.pi, 360)}, "no beam near -?90 degrees"),
         ({"angles": np.degrees(ANGLES)}, "radians"),
-        ({"angles": np.radians(np.r_[-90:-14:180j, 14:90:180j])}, "no beam near -4 degrees"),
-        ({"angles": np.radians(np.linspace(-74, 74, 360))}, "no beam near -86 degrees"),
+        ({"angles": np.radians(np.r_[-90:-20:180j, 20:90:180j])}, "no beam near 0 degrees"),
+        ({"angles": np.radians(np.linspace(-74, 74, 360))}, "no beam near -?90 degrees"),
         ({"ranges": np.full(360, 220)}, "must be in metres"),
         ({"goal": (3, 30)}, "bearing is 30; it must be in radians"),
         ({"ranges": np.ones(10)}, "one length"),

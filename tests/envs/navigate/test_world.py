@@ -26,7 +26,12 @@ def stage(*shapes, at=(2.5, 0.5), heading=math.pi / 2, goal=(2.5, 4.5), **option
     env = envs.state[0]
     env["x"], env["y"], env["goal_x"], env["goal_y"] = *at, *goal
     env["heading"], env["cos"], env["sin"] = heading, math.cos(heading), math.sin(heading)
-    env["to_goal_m"], env["shape_count"] = math.dist(at, goal), len(shapes)
+    env["aim_x"], env["aim_y"], env["leg_x"], env["leg_y"] = *goal, *at
+    env["to_goal_m"], env["shape_count"], env["obstacle_count"] = (
+        math.dist(at, goal),
+        len(shapes),
+        len(shapes),
+    )
     for slot, (kind, x, y, half, height) in zip(envs.shapes[0], shapes, strict=False):
         slot["kind"], slot["x"], slot["y"], slot["height_m"] = kind, x, y, height
         slot["half_x"], slot["half_y"], slot["cos"], slot["sin"], slot["colour"] = (
@@ -136,7 +141,7 @@ def test_indexed_scenery_agrees_with_shapely():
     solids = union_all([MultiLineString(segments.reshape(-1, 2, 2).tolist()), *posts])
     jackal = as_record(load_vehicle("jackal"))[0]
     for x, y, yaw in rng.uniform(-8, 8, (120, 3)):
-        gap = solids.distance(rectangle(x, y, 0.21, 0.208, yaw))
+        gap = solids.distance(rectangle(x, y, 0.229, 0.208, yaw))
         ours = scenery.gap_to_scenery(index, jackal, x, y, math.cos(yaw), math.sin(yaw))
         assert max(ours, 0) == pytest.approx(min(gap, 0.35), abs=1e-3)
         if gap:
@@ -182,7 +187,7 @@ def test_delay_and_acceleration_limit_the_start():
 
 def test_reward_terms_are_equations_two_to_five():
     terms = stage().drive([[0.05, -0.1]])[4]["reward_terms"][0]
-    assert terms == pytest.approx([0, 0.01, 0.04 * 0.25 * math.cos(0.5) - 0.05, 0, 0])
+    assert terms == pytest.approx([0, 0.01, 0.04 * 0.25 * math.cos(0.5) - 0.05, 0, 0, 0])
     assert stage(heading=-1).drive([[0.1, 0]])[4]["reward_terms"][0, 1] == pytest.approx(-0.01)
     assert drive(stage(), 0.1, 0)["terms"][0] == 2
     assert drive(stage(heading=0), 0.1, 0)["terms"][0] == -10

@@ -1,0 +1,91 @@
+"""The sizes and tables that fit perception to one vehicle."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiller.envs.core.arrays import Array
+from tiller.envs.physics.drive import along_arc, drive_of
+from tiller.envs.vehicles import Vehicle, lidar_of
+
+NO_RETURN_M = 1e4
+POINT_SPACING_DEG = 3.0  # the nearest return in each such arc stands for the rest
+MAX_EXTRA_DELAY_S = 0.6  # that is looked for, beyond the vehicle file's
+COMMAND_HISTORY = 32
+SIGHT_WIDTHS = 12.0
+CELL_WIDTHS = 0.85
+PERSON_RADIUS_M = 0.25
+PERSON_SIGHT_M = 6.5
+STILL_MPS = 0.25
+PROBES = 12
+ORDINALS = np.arange(64)
+
+Pose = tuple[float, float, float, float]  # x, y, and the cosine and sine of the heading
+
+
+def bearings(count: int) -> Array:
+    """All round the vehicle, from right to left, and closest together straight ahead."""
+    even = 2 * (np.arange(count) + 0.5) / count - 1
+    return np.asarray(math.pi * (0.45 * even + 0.55 * even**3))
+
+
+@dataclass(frozen=True)
+class Scales:
+    half_length_m: float  # of the footprint's straight sides, which a circle does not have
+    half_width_m: float
+    corner_m: float
+    width_m: float
+    top_speed_mps: float
+    top_turn_radps: float
+    lidar_x_m: float
+    lidar_y_m: float
+    min_range_m: float
+    centre_rad: float
+    fov_rad: float
+    beams_a_point: int
+    sight_m: float  # of the ways
+    cell_m: float
+    mover_radius_m: float  # of a usual one
+    mover_sight_m: float
+    still_mps: float  # anything slower is taken to stand
+    horizon_s: float
+    delays: int  # how many whole periods of delay are tried
+
+
+def scales_of(vehicle: Vehicle, beams: int) -> Scales:
+    lidar, afloat = lidar_of(vehicle), vehicle.drive == "thrusters"
+    corner_m = vehicle.radius_m if vehicle.round else 0.0
+    most_a_point = max(beams * POINT_SPACING_DEG / lidar.fov_deg, 1)
+    mover_radius_m = max(PERSON_RADIUS_M, vehicle.length_m if afloat else 0.0)
+    return Scales(
+        half_length_m=vehicle.length_m / 2 - corner_m,
+        half_width_m=vehicle.width_m / 2 - corner_m,
+        corner_m=corner_m,
+        width_m=vehicle.width_m,
+        top_speed_mps=vehicle.max_speed_mps,
+        top_turn_radps=vehicle.max_turn_radps,
+        lidar_x_m=lidar.x_m,
+        lidar_y_m=lidar.y_m,
+        min_range_m=max(lidar.min_range_m, 0.01),
+        centre_rad=lidar.centre_rad,
+        fov_rad=lidar.fov_rad,
+        beams_a_point=max(count for count in range(1, round(most_a_point) + 1) if beams % count == 0),
+        sight_m=min(SIGHT_WIDTHS * vehicle.width_m, lidar.range_m),
+        cell_m=CELL_WIDTHS * vehicle.width_m,
+        mover_radius_m=mover_radius_m,
+        mover_sight_m=min(PERSON_SIGHT_M * mover_radius_m / PERSON_RADIUS_M, 0.95 * lidar.range_m),
+        still_mps=0.2 * vehicle.max_speed_mps if afloat else STILL_MPS,
+        horizon_s=max(3.0, 5 * vehicle.width_m / vehicle.max_speed_mps),
+        delays=min(math.ceil((vehicle.delay_s + MAX_EXTRA_DELAY_S) / vehicle.period_s) + 1, COMMAND_HISTORY),
+    )
+
+
+def probe_poses(vehicle: Vehicle) -> Array:
+    """Where short manoeuvres end: rows of x, y, cosine and sine, with a column for each."""
+    bend = 1 / max(vehicle.turning_radius_m, vehicle.length_m)
+    moves = [(way * lengths, turn) for way, lengths in ((1, 0.4), (-1, 0.4), (1, 1)) for turn in (-1, 0, 1)]
+    distances_m = np.array([it[0] * vehicle.length_m for it in moves] + [0.0] * 3)
+    turns = distances_m * bend * np.array([it[1] for it in moves] + [0] * 3)
+    turns[-3:] = -0.4, 0.0, 0.4  # on the spot
+    return np.array(along_arc(drive_of(vehicle), 1.0, 0.0, (distances_m, turns, 0.0), 1.0))
