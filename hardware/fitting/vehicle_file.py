@@ -6,7 +6,7 @@ from typing import Any
 
 
 def vehicle_text(heading: Sequence[str], table: Mapping[str, Any], remarks: Mapping[str, str]) -> str:
-    """Remarks go by dotted key. A key whose value is None is left as a comment, to fill in."""
+    """Remarks go by dotted key."""
     lines = [*(_comment(line) for line in heading), *_lines(table, remarks, "")]
     return "\n".join(lines) + "\n"
 
@@ -14,7 +14,7 @@ def vehicle_text(heading: Sequence[str], table: Mapping[str, Any], remarks: Mapp
 def _lines(table: Mapping[str, Any], remarks: Mapping[str, str], section: str) -> Iterator[str]:
     for key, value in table.items():
         if not isinstance(value, Mapping):
-            line = f"# {key} =" if value is None else f"{key} = {_spelled(value)}"
+            line = f"{key} = {_spelled(value)}"
             yield f"{line}  {_comment(remarks[section + key])}" if section + key in remarks else line
     for key, value in table.items():
         if isinstance(value, Mapping):

@@ -1,0 +1,1 @@
+"""Reading a robot's size, wheels and sensors from its URDF."""
