@@ -54,11 +54,11 @@ def motion_of(twist: Any) -> tuple[float, float]:
 
 
 def ranges_of(scan: Any) -> Array:
-    """By REP 117. Drivers also report no return as 0, as an error code, or as their longest range or more."""
+    """By REP 117. Drivers also report no return as 0, or as their longest range or more."""
     ranges = np.array(scan.ranges, np.float32)
     if scan.range_max > 0:
         ranges[ranges >= np.float32(scan.range_max)] = math.inf
-    ranges[np.isfinite(ranges) & ((ranges <= 0) | (ranges < np.float32(scan.range_min)))] = math.nan
+    ranges[np.isfinite(ranges) & (ranges <= 0)] = math.nan
     return ranges
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tiller.envs.core.arrays import Array
-from tiller.envs.vehicles import Vehicle
+from tiller.envs.navigate.scan import wrapped
+from tiller.envs.vehicles import Vehicle, lidar_of
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,12 @@ class Mount(NamedTuple):
 
     def bearings(self, angles: Array) -> Array:
         """The lidar's own angles, counter-clockwise from the vehicle's front and within half a turn of it."""
-        return np.asarray(np.angle(np.exp(1j * (self.yaw_rad + (-angles if self.upside_down else angles)))))
+        return wrapped(self.yaw_rad + (-angles if self.upside_down else angles))
+
+    def offset(self, vehicle: Vehicle) -> complex:
+        """From where the vehicle's file has its lidar, as ahead + i left. Odometry follows the axle."""
+        lidar = lidar_of(vehicle)
+        return complex(self.x_m + vehicle.pivot_m - lidar.x_m, self.y_m - lidar.y_m)
 
 
 @dataclass(frozen=True)

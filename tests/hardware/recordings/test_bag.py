@@ -35,7 +35,9 @@ def test_every_kind_of_bag_gives_the_same_streams(kind, tmp_path):
     assert recording.goals.values[0] == pytest.approx((4, 0))
     assert recording.mount == pytest.approx((0.1, 0.2, math.pi / 2, True))
     (scan,) = recording.scans
-    np.testing.assert_array_equal(scan.ranges, [1, np.nan, np.inf, np.nan, -np.inf, 2, np.nan, np.inf])
+    np.testing.assert_array_equal(
+        scan.ranges, np.float32([1, np.nan, np.inf, 0.05, -np.inf, 2, np.nan, np.inf])
+    )
     assert np.degrees(scan.angles[:4]) == pytest.approx([90, 45, 0, -45], abs=1e-4)
 
 

@@ -1,0 +1,40 @@
+"""A ROS lidar's scan as the lidar in the vehicle's file would have seen it."""
+
+import math
+
+import numpy as np
+
+from tiller.envs.core.arrays import Array
+from tiller.envs.navigate.scan import wrapped
+
+SAME_PLACE_M = 0.01
+
+
+def resampled(ranges: Array, angles: Array, grid: Array, offset: complex, min_range_m: float) -> Array:
+    """The ranges along `grid`, from a point that the real lidar stands `offset` from.
+
+    Both sets of angles are evenly spaced, and in the frame of the offset. Many lidars give a different
+    number of beams at each turn. Where several returns fall on one beam, the nearest counts.
+    """
+    moved = abs(offset) > SAME_PLACE_M
+    if len(grid) < 2 or len(angles) < 2 or (not moved and np.array_equal(angles, grid)):
+        return ranges
+    nearest, covered = _nearest_beams(angles, grid)
+    result = np.where(covered, ranges[nearest], math.nan)
+    hit = np.isfinite(ranges)
+    distances, bearings = ranges[hit], angles[hit]
+    if moved:
+        points = offset + distances * np.exp(1j * bearings)
+        distances, bearings = np.maximum(np.abs(points), min_range_m), np.angle(points)
+        result[np.isfinite(result)] = math.nan
+    beams, covered = _nearest_beams(grid, bearings)
+    np.fmin.at(result, beams[covered], distances[covered])
+    return result
+
+
+def _nearest_beams(beams: Array, bearings: Array) -> tuple[Array, Array]:
+    """For each bearing, the index of the nearest beam, and whether that is within one spacing of it."""
+    step = float(wrapped(beams[1:2] - beams[0])[0]) or math.tau
+    middle = (len(beams) - 1) / 2
+    places = middle + wrapped(bearings - beams[0] - middle * step) / step
+    return np.rint(places).clip(0, len(beams) - 1).astype(int), np.abs(places - middle) <= middle + 1
