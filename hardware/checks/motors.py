@@ -13,6 +13,21 @@ JOG_S, JOG_LEVEL = 1.0, 0.3
 SETTLE_S = 0.15
 CENTRE_STEP_US = 10
 PUSHES = ("ahead", "ahead-left", "left", "astern-left", "astern", "astern-right", "right", "ahead-right")
+# The question, the answers for a level too high and too low, and the cure for a centre too far off.
+CENTRING = {
+    "steering": (
+        "Are the wheels straight? y: yes. l: they point left. r: they point right.",
+        "l",
+        "r",
+        "reseat its horn",
+    ),
+    "motor": (
+        "Does the motor stand still? y: yes. f: it runs forward. b: it runs backward.",
+        "f",
+        "b",
+        "calibrate its controller",
+    ),
+}
 STOPPED = "the operator stopped the check"
 
 
@@ -22,17 +37,24 @@ def check_motors(bench: Bench) -> None:
     bench.require(bench.mission.check)
     if bench.ask("Lift the vehicle, or hold the boat, and keep clear of what turns. Type arm.") != "arm":
         raise UserError("the check was not started")
-    for channel, (name, output) in enumerate(robot.channels().items()):
+    declared = base.tables()
+    for channel, name in enumerate(robot.channels()):
+        if name in base.outputs and name != "steering" and robot.base.kind != "stm32":
+            _centre(bench, channel, name)  # only the board has a clock that is known to be right
         if _runs_in_reverse(bench, channel, name):
-            base.outputs[name] = output.model_copy(update={"span_us": -output.span_us})
+            base.reverse(name)
         if name == "steering":
             _centre(bench, channel, name)
-    if base.outputs == robot.channels():
+    if base.tables() == declared:
         bench.console.say("The outputs agree with the robot file.")
         return
-    bench.console.say("Put this in the robot file, in place of its [outputs]:\n\n[outputs]")
-    for name, output in base.outputs.items():
-        bench.console.say(f"{name} = {{ {', '.join(f'{key} = {value}' for key, value in output)} }}")
+    bench.console.say("Put these lines in the robot file, in place of those for the same outputs:")
+    for section, table in base.tables().items():
+        if table != declared[section]:
+            bench.console.say(f"\n[{section}]")
+            for name, output in table.items():
+                keys = ", ".join(f"{key} = {value}" for key, value in output if value is not None)
+                bench.console.say(f"{name} = {{ {keys} }}")
     raise UserError("the outputs do not agree with the robot file")
 
 
@@ -51,7 +73,7 @@ def _runs_in_reverse(bench: Bench, channel: int, name: str) -> bool:
             raise UserError(STOPPED)
         answer = bench.ask("y: it did. r: the reverse. n: nothing, or another one. Enter: again.")
         if answer.startswith("n"):
-            raise UserError(f"{name} is output {channel + 1} of the board; check its wiring and its span_us")
+            raise UserError(f"check the wiring of {name}, output {channel + 1}, and its span_us or min_duty")
     return answer.startswith("r")
 
 
@@ -65,17 +87,18 @@ def _effect(vehicle: Vehicle, channel: int, name: str) -> str:
 def _centre(bench: Bench, channel: int, name: str) -> None:
     """A disarmed servo goes back to neutral, so each centre is held until the operator has judged it."""
     outputs = _base(bench).outputs
-    step_left_us = int(math.copysign(CENTRE_STEP_US, outputs[name].span_us))
+    question, high, low, cure = CENTRING["steering" if name == "steering" else "motor"]
+    step_us = int(math.copysign(CENTRE_STEP_US, outputs[name].span_us))
     while True:
-        bench.console.say("Are the wheels straight? y: yes. l: they point left. r: they point right.")
+        bench.console.say(question)
         answer = _jog(bench, channel, 0.0, math.inf) or ""
         if answer.startswith("y"):
             return
-        if not answer.startswith(("l", "r")):
+        if not answer.startswith((high, low)):
             raise UserError(STOPPED)
-        centre_us = outputs[name].centre_us + (step_left_us if answer.startswith("r") else -step_left_us)
+        centre_us = outputs[name].centre_us + (step_us if answer.startswith(low) else -step_us)
         if abs(centre_us - NEUTRAL_US) > MAX_TRIM_US:
-            raise UserError(f"the steering's centre is over {MAX_TRIM_US} us from neutral; reseat its horn")
+            raise UserError(f"the centre of {name} is over {MAX_TRIM_US} us from neutral; {cure}")
         outputs[name] = outputs[name].model_copy(update={"centre_us": centre_us})
 
 

@@ -58,8 +58,8 @@ class SerialDevice(Device):
     packages = ("pyserial",)
 
     def __init__(self, path: str, baud: int) -> None:
-        self._port = serial.Serial(None, baud, timeout=0, write_timeout=0, exclusive=True)
-        self._port.port = path
+        self.port = serial.Serial(None, baud, timeout=0, write_timeout=0, exclusive=True)
+        self.port.port = path
         self._reopen_s = -math.inf
 
     @abstractmethod
@@ -68,20 +68,20 @@ class SerialDevice(Device):
 
     def open(self) -> None:
         try:
-            self._port.open()
+            self.port.open()
         except (OSError, ValueError, termios.error) as error:  # ValueError: a baud rate that it lacks
-            raise OSError(f"{self.name}: cannot open {self._port.port}: {error.args[-1]}") from None
+            raise OSError(f"{self.name}: cannot open {self.port.port}: {error.args[-1]}") from None
 
     def poll(self, now_s: float) -> None:
         data = b""
         try:
-            if not self._port.is_open:
+            if not self.port.is_open:
                 if now_s < self._reopen_s:
                     return
                 self._reopen_s = now_s + REOPEN_S
                 self.open()
                 self.trouble = ""
-            while len(data) < MAX_READ_BYTES and (more := self._port.read(MAX_READ_BYTES)):
+            while len(data) < MAX_READ_BYTES and (more := self.port.read(MAX_READ_BYTES)):
                 data += more
         except OSError:
             self._lose()
@@ -91,14 +91,15 @@ class SerialDevice(Device):
     def send(self, data: bytes) -> None:
         try:
             # pyserial spins on a full buffer, so what a stalled port cannot take is dropped.
-            if self._port.is_open and select.select([], [self._port], [], 0)[1]:
-                self._port.write(data)
+            if self.port.is_open and select.select([], [self.port], [], 0)[1]:
+                self.port.write(data)
         except OSError:
             self._lose()
 
     def close(self) -> None:
-        self._port.close()
+        self.port.close()
 
     def _lose(self) -> None:
+        self.port.close()
         self.close()
-        self.heard_s, self.trouble = -math.inf, f"{self._port.port} is unplugged, or cannot be opened"
+        self.heard_s, self.trouble = -math.inf, f"{self.port.port} is unplugged, or cannot be opened"

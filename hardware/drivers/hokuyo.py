@@ -12,6 +12,8 @@ from tiller.hardware.drivers.settings import SerialScannerSettings
 
 MAX_REPLY_BYTES = 1 << 15
 FIRST_DISTANCE_MM = 20  # smaller values are error codes
+# What those codes mean where they say more than "no reading". A URG's never do.
+UTM_MODEL, UTM_CODES = b"UTM-30LX", {1: math.inf, 2: -math.inf, 4: -math.inf}
 RESTART_S = 1.5
 AGE_S = 0.1  # a scan is sent during the turn after it
 DIGIT_OFFSET = 0x30
@@ -35,6 +37,7 @@ class Geometry(NamedTuple):
     first_step: int
     last_step: int
     front_step: int
+    model: bytes = b""
 
 
 class Sweep(NamedTuple):
@@ -66,7 +69,7 @@ def read_geometry(reply: Reply) -> Geometry | None:
     numbers = [values.get(key, b"") for key in (b"DMIN", b"DMAX", b"ARES", b"AMIN", b"AMAX", b"AFRT")]
     if reply.echo != b"PP" or not all(number.isdigit() and len(number) < 8 for number in numbers):
         return None
-    geometry = Geometry(*map(int, numbers))
+    geometry = Geometry._make([*map(int, numbers), values.get(b"MODL", b"")])
     return geometry if geometry.first_step < geometry.last_step <= geometry.steps_per_turn < 10_000 else None
 
 
@@ -87,6 +90,9 @@ def read_scan(reply: Reply, geometry: Geometry) -> Sweep | None:
     ranges[millimetres > min(geometry.max_mm, 64**width - 2)] = math.inf
     ranges[millimetres < geometry.min_mm] = -math.inf
     ranges[millimetres < FIRST_DISTANCE_MM] = math.nan
+    if geometry.model.startswith(UTM_MODEL):
+        for code, meaning in UTM_CODES.items():
+            ranges[millimetres == code] = meaning
     angles = (steps + (cluster - 1) / 2 - geometry.front_step) * (math.tau / geometry.steps_per_turn)
     return Sweep(int(_numbers(digits[:4])), ranges, angles)
 

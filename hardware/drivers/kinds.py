@@ -7,12 +7,17 @@ from typing import Any
 KINDS = {
     "base": {
         "stm32": "stm32:Stm32",
+        "gpio": "gpio:Gpio",
+        "pca9685": "pca9685:Pca9685",
     },
     "lidar": {
         "hokuyo": "hokuyo:Hokuyo",
+        "ld19": "ld19:Ld19",
+        "rplidar": "rplidar:Rplidar",
     },
     "localizer": {
         "uwb": "uwb:Uwb",
+        "lidar": "lidar_odometry:LidarOdometry",
     },
     "goals": {
         "waypoints": "waypoints:Waypoints",

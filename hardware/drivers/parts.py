@@ -94,6 +94,7 @@ class Base(Part):
 
     name = "base"
     stops_within_s: ClassVar[float]  # of its last command, by itself or through a watchdog
+    has_rangers: ClassVar[bool] = False
     companions: ClassVar[dict[str, str]] = {}  # the default kinds of the other sections, with this base
 
     @abstractmethod
@@ -114,7 +115,7 @@ class Base(Part):
 
     def infrared(self, rangers: Rangers) -> tuple[float, float]:
         """The left and right ranges in metres. Nothing in range is infinity."""
-        raise Stop(f"infrared: a {self.settings.kind} base has no inputs for the vehicle's [rangers]")
+        return math.inf, math.inf
 
     def clock(self) -> Clock:
         """The time that the loop runs on."""
@@ -130,12 +131,19 @@ class OutputBase(Base):
 
     def __init__(self, settings: Any, parts: "Parts") -> None:
         super().__init__(settings, parts)
-        self.outputs = self.robot.channels()
+        self.outputs = self.robot.channels()  # those that are lines of servo pulses
         self._steering_rad = 0.0
 
     @abstractmethod
     def jog(self, channel: int, level: float) -> None:
         """In place of `command`: this one output at a level from -1 to 1, and the others at rest."""
+
+    def reverse(self, name: str) -> None:
+        self.outputs[name] = self.outputs[name].model_copy(update={"span_us": -self.outputs[name].span_us})
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        """The outputs as they now stand, by their section of the robot file."""
+        return {"outputs": dict(self.outputs)}
 
     def begin(self, now_s: float) -> None:
         self._steering_rad = 0.0
@@ -162,11 +170,15 @@ class Scanner(Part):
 
     def take(self, ranges: Array, angles: Array, now_s: float, age_s: float = 0.0) -> None:
         """`angles` are the lidar's own, counter-clockwise. The scan was measured `age_s` ago."""
+        yaw_deg = lidar_of(self.robot.vehicle).yaw_deg
+        self.take_in_vehicle_frame(ranges, self.settings.in_vehicle_frame(angles, yaw_deg), now_s, age_s)
+
+    def take_in_vehicle_frame(self, ranges: Array, angles: Array, now_s: float, age_s: float = 0.0) -> None:
         self._returns = float((np.isfinite(ranges) & (ranges > 0)).mean())
         if not self.settings.min_returns:  # open water, where a lost beam means nothing in range
             ranges = np.where(np.isnan(ranges), math.inf, ranges)
         lidar = lidar_of(self.robot.vehicle)
-        self.scan = Scan(now_s - age_s, ranges, self.settings.in_vehicle_frame(angles, lidar.yaw_deg))
+        self.scan = Scan(now_s - age_s, ranges, angles)
         self.smoothed = denoised(ranges, lidar.noise_m)
         self.points = scan_points(lidar, self.smoothed, self.scan.angles)
         self.heard_s, self.trouble = now_s, ""
@@ -194,12 +206,14 @@ class Localizer(Part):
     name = "localizer"
     pose = Pose()
     speeds = Speeds()
+    restarts = False  # whether its frame begins afresh, where the vehicle stands, at each arming
     knows_heading = True  # while it does not, the vehicle drives straight ahead to show it
 
 
 class Goals(Part):
     name = "goals"
     stale_s = math.inf
+    speed_cap_mps = math.inf  # for the present leg, under the robot's own
 
     @abstractmethod
     def goal(self, pose: Pose, now_s: float) -> tuple[float, float] | None:
@@ -232,6 +246,14 @@ class Parts:
         self.devices: list[Device] = []  # in the order that they are opened and polled
         self.reckoning = DeadReckoning(robot.vehicle)  # of the commands that were sent
         self._shared: dict[object, Any] = {}
+
+    @property
+    def speeds(self) -> Speeds:
+        """Without a localizer there is no speedometer, and the drive model stands in for one."""
+        if hasattr(self, "localizer"):
+            return self.localizer.speeds
+        v, w, slide = self.reckoning.velocity
+        return Speeds(v, slide, w)
 
     def add(self, section: str) -> Any:
         if not (settings := getattr(self.robot, section)):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Rangers, Vehicle
 from tiller.hardware.drivers import stm32_protocol
@@ -43,11 +44,16 @@ class Stm32(SerialDevice, OutputBase):
     name = "board"
     stale_s = 0.15
     stops_within_s = WATCHDOG_S + PULSE_PERIOD_S
+    has_rangers = True
     settings: SerialSettings
 
     def __init__(self, settings: SerialSettings, parts: Parts) -> None:
         OutputBase.__init__(self, settings, parts)
         SerialDevice.__init__(self, settings.port, settings.baud)
+        if not 0 < len(self.outputs) <= CHANNELS:
+            raise UserError(
+                f"the board drives 1 to {CHANNELS} thrusters, and the hull has {len(self.outputs)}"
+            )
         self.latest = Telemetry(0, 0, State.POWERED_UP, 0, None, None, None, (NEUTRAL_US,) * CHANNELS)
         self.fresh: list[Telemetry] = []  # from the last poll
         self._vehicle_name, self._fingerprint = self.robot.vehicle.name, fingerprint(self.robot.vehicle)

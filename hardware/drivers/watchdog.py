@@ -27,7 +27,7 @@ EXIT_S = 2.0
 
 
 class Actuator(Protocol):
-    """Its constructor moves nothing. Any method raises OSError if the hardware does not answer."""
+    """Its constructor starts no motion. Any method raises OSError if the hardware does not answer."""
 
     def apply(self, values: Sequence[float]) -> None:
         """The values of a feed. One that only brakes, beside a base that sends its own, does nothing."""
@@ -98,10 +98,9 @@ class Watch:
 
 
 class Watchdog(Device):
-    """The loop's end. A process that dies while armed is replaced at once, by one that starts by resting."""
+    """The loop's end. A process that dies or hangs is a stop, and is replaced."""
 
     name = "watchdog"
-    stale_s = 0.25
 
     def __init__(self, actuator: str, arguments: dict[str, Any]) -> None:
         self.actuator, self.arguments = actuator, arguments  # "module:Class", and its keywords as JSON
@@ -109,14 +108,15 @@ class Watchdog(Device):
         self.pass_fds: tuple[int, ...] = ()  # open files that the actuator needs, under the same numbers
         self._pipe: Connection | None = None
         self._process: subprocess.Popen[bytes] | None = None
-        self._armings, self._armed, self._unrested, self._fault = 0, False, False, ""
+        self._armings, self._armed, self._died, self._fault = 0, False, False, ""
+        self._reported_s = -math.inf
         self._reopen_s, self._started = -math.inf, False
 
     def open(self) -> None:
         self._start()
         assert self._pipe
         self._pipe.poll(START_UP_S)
-        self.poll(-math.inf)
+        self.poll(self._reopen_s)
         if not self._started:
             raise OSError(f"base: {self.trouble or 'its watchdog did not start'}")
 
@@ -130,13 +130,12 @@ class Watchdog(Device):
                 if arming is None:  # its actuator could not be built
                     self.trouble = fault
                     continue
-                self.heard_s, self.trouble, self._started = now_s, "", True
+                self._reported_s, self.trouble, self._started = self.now(), "", True
                 if arming == self._armings and self._armed:
                     self._fault = self._fault or fault
-                self._unrested = False
         except (EOFError, OSError):
             self._lose()
-        if self._armed and self._started and now_s - self.heard_s > self.stale_s + self.timeout_s:
+        if self._armed and self._started and self.now() - self._reported_s > self.timeout_s:
             self._lose()
 
     def check(self, now_s: float) -> None:
@@ -147,6 +146,7 @@ class Watchdog(Device):
 
     def arm(self) -> None:
         self._armings, self._armed, self._fault = self._armings + 1, True, ""
+        self._reported_s = self.now()
         self._send("arm", self._armings)
 
     def feed(self, values: Sequence[float] = ()) -> None:
@@ -157,6 +157,13 @@ class Watchdog(Device):
         if self._armed:
             self._send("rest")
         self._armed = False
+
+    def rest_here_if_dead(self) -> None:
+        """For a base with no other way to its motors: a new process would take seconds to start."""
+        if self._died:
+            self._died = False
+            with suppress(OSError), closing(resolve_name(self.actuator)(**self.arguments)) as actuator:
+                actuator.rest()
 
     def release(self) -> None:
         """Disarm and leave the vehicle alone: it has been stopped, or an operator has taken it."""
@@ -188,8 +195,6 @@ class Watchdog(Device):
 
     def _start(self) -> None:
         self._pipe, far = Pipe()
-        if self._unrested:
-            self._send("rest")
         self.launch(far)
 
     def _send(self, order: str, content: object = None) -> None:
@@ -202,7 +207,7 @@ class Watchdog(Device):
             self._process.kill()
         self.close()
         if self._armed:
-            self._fault, self._unrested, self._reopen_s = "its watchdog died", True, -math.inf
+            self._fault, self._died = "its watchdog died", True
 
 
 def watch_over(pipe: Connection, actuator: str, arguments: dict[str, Any]) -> Watch | None:

@@ -24,6 +24,10 @@ class Waypoints(Goals):
                 raise UserError(f"the waypoint {waypoint} is outside the fence")
         self._follower = self._follow()
 
+    def begin(self, now_s: float) -> None:
+        if self.parts.localizer.restarts:
+            self._follower.reset()
+
     def goal(self, pose: Pose, now_s: float) -> tuple[float, float]:
         goal = self._follower.goal(pose)
         if self._follower.arrived:

@@ -1,5 +1,6 @@
 """Where a vehicle's commands have taken it, by the drive model. Nothing here is measured but a gyro."""
 
+import cmath
 import math
 from collections import deque
 from dataclasses import replace
@@ -32,6 +33,10 @@ class DeadReckoning:
                 self._move_until(due_s, gyro_radps)
                 self._acting = command
         self._move_until(now_s, gyro_radps)
+
+    def moved_since(self, place: complex, heading: float) -> tuple[complex, float]:
+        """The shift and the turn from an earlier pose, in that pose's frame."""
+        return (self.place - place) * cmath.rect(1, -heading), self.heading - heading
 
     def _move_until(self, time_s: float, gyro_radps: float | None) -> None:
         if (step_s := time_s - self._time_s) <= 0:

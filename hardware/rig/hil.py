@@ -18,6 +18,7 @@ COURSES = {
     "car": Course("picar", "car", "car2d", "multiple", 20),
     "line": Course("picar", "picar-line", "line", "simple", 3),
     "lane": Course("duckiebot", "lane", "lane", "small-loop", 3),
+    "rover": Course("rover", "turtlebot3", "navigate", "field", 20),
 }
 
 

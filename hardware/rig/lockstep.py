@@ -7,6 +7,7 @@ import numpy as np
 
 from tiller.hardware.rig.course import Args, Course, Episode, robot_for
 from tiller.hardware.rig.rig import Rig
+from tiller.hardware.rig.rover import RoverWorld
 from tiller.hardware.rig.worlds import BoatWorld, CarWorld
 from tiller.hardware.runtime import startup
 from tiller.hardware.runtime.robot import Robot
@@ -27,13 +28,15 @@ def with_trip(robot: Robot, pond: BoatWorld) -> Robot:
 def play(course: Course, args: Args, seed: int, folder: Path) -> Episode:
     robot, name = robot_for(course, args), args.world or course.world
     vehicle = robot.vehicle.model_copy(update={"camera": robot.lens})  # as it was calibrated
-    world = (
-        BoatWorld(vehicle, name, seed)
-        if course.task == "navigate"
-        else CarWorld(vehicle, course.task, name, seed)
-    )
-    if isinstance(world, BoatWorld):
+    world: BoatWorld | CarWorld | RoverWorld
+    if course.task != "navigate":
+        world = CarWorld(vehicle, course.task, name, seed)
+    elif vehicle.drive == "thrusters":
+        world = BoatWorld(vehicle, name, seed)
         robot = with_trip(robot, world)
+    else:
+        world = RoverWorld(vehicle, name, seed)
+        robot = robot.changed(waypoints=((world.goal.real, world.goal.imag),), fence=())
     costs_s: list[float] = []
 
     def operator(rig: Rig) -> Iterator[None]:

@@ -35,7 +35,11 @@ from tiller.hardware.runtime.robot import Robot
 # The far end of each kind of device that has one, in this folder.
 STAND_INS = {
     ("base", "stm32"): "stand_ins:Firmware",
+    ("base", "gpio"): "pi:Header",
+    ("base", "pca9685"): "pi:Chip",
     ("lidar", "hokuyo"): "stand_ins:Hokuyo",
+    ("lidar", "ld19"): "spinning:Ld19",
+    ("lidar", "rplidar"): "spinning:Rplidar",
     ("localizer", "uwb"): "stand_ins:Uwb",
 }
 LOGS = "drives"  # in the rig's folder
@@ -171,7 +175,7 @@ class Rig(Clock, Console, Host):
         return _Camera(self, lens.width_px, lens.height_px)
 
     def watchdog(self, actuator: str, **arguments: Any) -> Watchdog:
-        return _Watchdog(self, actuator, arguments)
+        return _Watchdog(self, *self.base.actuator(actuator, arguments))
 
     # For stand-ins.
 

@@ -42,6 +42,10 @@ class StandIn(ABC):
 class BaseStandIn(StandIn):
     """Its `step` moves the world, and it sends nothing while "base" is in `rig.silent`."""
 
+    def actuator(self, name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """What the watchdog builds, for a base whose own actuator needs real hardware."""
+        return name, arguments
+
     @property
     @abstractmethod
     def moving(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from tiller.common.errors import UserError
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.parts import Host
 from tiller.hardware.guard import Motion
@@ -21,8 +22,10 @@ class CameraDriving(PolicyMission):
     def __init__(self, robot: Robot, host: Host | None, pilot: Pilot) -> None:
         super().__init__(robot, host, pilot)
         self._task = pilot.interface.task
-        if robot.vehicle.rangers:
+        if robot.vehicle.rangers and self.base.has_rangers:
             self.add_rangers()
+        elif robot.vehicle.rangers and self._task == "car2d":
+            raise UserError(f"{robot.policy} reads the [rangers], and a {robot.base.kind} base has no inputs")
 
     def readings(self, now_s: float) -> dict[str, Any]:
         return {"infrared": self._infrared, "speed": self.speeds.surge_mps} if self._task == "car2d" else {}

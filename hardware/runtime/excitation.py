@@ -15,7 +15,7 @@ class ExcitationDrive(Mission):
         super().__init__(robot, host)
         if robot.lidar:
             self.add_lidar()
-        elif robot.vehicle.rangers:
+        elif robot.vehicle.rangers and self.base.has_rangers:
             self.add_rangers()
         else:
             raise UserError("--excite steers blind, so its guard needs a [lidar] or the vehicle's [rangers]")

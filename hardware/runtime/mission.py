@@ -36,12 +36,13 @@ class Mission:
         self.base = self.parts.base = self.parts.add("base")
         self.devices = self.parts.devices
         self.feed: Feed | None = None
-        self.guarding = False
+        self.guarding = self._driving = False
         self._scanner: Scanner | None = None
         self._localizer: Localizer | None = None
         self._rangers: Rangers | None = None
         self._infrared = math.inf, math.inf
         self._guard: Guard | None = None
+        self._origin = 0j, 0.0  # of this drive, in the reckoning's frame
         self._decision, self._held_because = STOPPED, ""
 
     def add_lidar(self) -> None:
@@ -72,7 +73,9 @@ class Mission:
         """The vehicle must be where it may drive. On the bench it need not be."""
         if self._rangers and (nearest_m := min(self._infrared)) <= TOO_NEAR_SHARE * self._rangers.min_range_m:
             raise Stop(f"guard: an obstacle is {nearest_m:.2f} m from a ranger")
-        if self._localizer and not self.robot.fenced(place := self._localizer.pose[:2]):
+        localizer = self._localizer
+        placed = localizer and (self._driving or not localizer.restarts)
+        if localizer and placed and not self.robot.fenced(place := localizer.pose[:2]):
             raise Stop("fence: the vehicle is outside it, at ({:.2f}, {:.2f})".format(*place))
         for part in self._parts():
             part.check_surroundings()
@@ -80,7 +83,7 @@ class Mission:
     def begin(self, now_s: float) -> None:
         """A drive is about to start."""
         self._decision, self._held_because, self.guarding = STOPPED, "", False
-        self.parts.reckoning.place, self.parts.reckoning.heading = 0j, 0.0
+        self._origin = self.parts.reckoning.place, self.parts.reckoning.heading
         for part in self._parts():
             part.begin(now_s)
 
@@ -98,18 +101,24 @@ class Mission:
             points = self._scanner.points if self._scanner else self._ranger_points()
             allowed = self._guard.limit_among(allowed, points, self.speeds.motion)
         self.guarding = allowed != self._decision
+        self._driving = True
         self.parts.reckoning.tell(allowed, now_s)
         return allowed
 
     def stop(self, now_s: float) -> None:
         self.base.stop()
+        self._driving = False
         self.parts.reckoning.tell(STOPPED, now_s)
 
     def capped(self, v: float, w: float) -> Motion:
         """The same curve, no faster than the cap."""
-        cap_mps, spin_mps = self.robot.speed_cap_mps, abs(w) * self.robot.vehicle.wheel_track_m / 2
+        cap_mps, spin_mps = self.speed_cap_mps, abs(w) * self.robot.vehicle.wheel_track_m / 2
         share = cap_mps / max(abs(v), spin_mps, cap_mps)
         return v * share, w * share
+
+    @property
+    def speed_cap_mps(self) -> float:
+        return self.robot.speed_cap_mps
 
     @property
     def reason(self) -> str | None:
@@ -120,19 +129,15 @@ class Mission:
 
     @property
     def speeds(self) -> Speeds:
-        """Without a localizer there is no speedometer, and the drive model stands in for one."""
-        if self._localizer:
-            return self._localizer.speeds
-        v, w, slide = self.parts.reckoning.velocity
-        return Speeds(v, slide, w)
+        return self.parts.speeds
 
     @property
     def pose(self) -> Pose | None:
         """Once it is known."""
         if self._localizer:
             return self._localizer.pose if self._localizer.knows_heading else None
-        reckoning = self.parts.reckoning
-        return Pose(reckoning.place.real, reckoning.place.imag, reckoning.heading)
+        place, turn = self.parts.reckoning.moved_since(*self._origin)
+        return Pose(place.real, place.imag, turn)
 
     def raw(self, now_s: float) -> dict[str, Any]:
         """What the devices measured at this tick."""

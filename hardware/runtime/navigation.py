@@ -25,6 +25,10 @@ class Navigation(PolicyMission):
         self._search_s = SEARCH_M / min(robot.vehicle.max_speed_mps, robot.speed_cap_mps)
         self._search_ends_s = math.inf
 
+    @property
+    def speed_cap_mps(self) -> float:
+        return min(self.robot.speed_cap_mps, self.parts.goals.speed_cap_mps)
+
     def begin(self, now_s: float) -> None:
         super().begin(now_s)
         self._search_ends_s = now_s + self._search_s

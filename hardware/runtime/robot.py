@@ -46,6 +46,10 @@ class Output(Spec):
     span_us: Annotated[int, Field(ge=-500, le=500)]
     deadband_us: Annotated[int, Field(ge=0, le=100)] = 25
 
+    def pulse_us(self, level: float) -> float:
+        offset_us = level * self.span_us
+        return self.centre_us + offset_us + (math.copysign(self.deadband_us, offset_us) if level else 0)
+
     def level(self, pulse_us: float) -> float:
         offset_us = pulse_us - self.centre_us
         return math.copysign(max(abs(offset_us) - self.deadband_us, 0), offset_us) / self.span_us
@@ -102,7 +106,7 @@ class Robot(Setting):
         for name, output in self.channels().items():
             if not output.span_us:
                 raise ValueError(f"outputs.{name}: span_us cannot be 0")
-            if name != "steering" and output.centre_us != NEUTRAL_US:
+            if self.base.kind == "stm32" and name != "steering" and output.centre_us != NEUTRAL_US:
                 raise ValueError(f"outputs.{name}: a motor rests at {NEUTRAL_US}; calibrate its controller")
         return self
 
