@@ -19,8 +19,8 @@ from tiller.hardware.drivers.stm32_protocol import (
     Kind,
     State,
     Telemetry,
+    fingerprint,
 )
-from tiller.hardware.runtime.robot import fingerprint
 
 PULSE_PERIOD_S = 0.02
 GYRO_RADPS_PER_COUNT = math.radians(250) / 32768

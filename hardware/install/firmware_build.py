@@ -14,7 +14,8 @@ from tiller.common.files import write_text
 from tiller.common.flags import parse
 from tiller.envs.physics.tracking import tracking_gains
 from tiller.envs.vehicles import Vehicle
-from tiller.hardware.runtime.robot import fingerprint, load_robot
+from tiller.hardware.drivers.stm32_protocol import fingerprint
+from tiller.hardware.runtime.robot import load_robot
 
 SOURCES = Path(__file__).resolve().parents[2] / "firmware"
 BUILDS = SOURCES.parent / "build" / "firmware"

@@ -135,6 +135,23 @@ class Rig(Clock, Console, Host):
         self.type("arm")
         yield from self.wait(1, until=lambda: self.said)
 
+    def get_under_way(self) -> Iterator[None]:
+        yield from self.arm()
+        yield from self.wait(0.5)
+        assert self.moving, self.said
+
+    def stay_still(self, duration_s: float) -> Iterator[None]:
+        for _ in self.wait(duration_s):
+            assert not self.moving, self.said
+            yield
+
+    def step_to_rest_s(self) -> float:
+        """How long the motors take to stop, with the loop frozen. It gives up after a second."""
+        began_ms = self.stepped_ms
+        while self.moving and self.stepped_ms < began_ms + 1000:
+            self.step()
+        return (self.stepped_ms - began_ms) / 1000
+
     @property
     def moving(self) -> bool:
         return bool(self.base.moving)

@@ -85,7 +85,7 @@ class Urg:
     def _answer(self, request: bytes) -> bytes:
         if request == b"PP":
             keys = b"DMIN", b"DMAX", b"ARES", b"AMIN", b"AMAX", b"AFRT"
-            fields = [b"%b:%d" % pair for pair in zip(keys, URG_04LX, strict=False)]
+            fields = [b"%b:%d" % pair for pair in zip(keys, URG_04LX[:6], strict=True)]
             return b"PP\n00P\n" + b"".join(it + b";" + checksum(it) + b"\n" for it in fields) + b"\n"
         if request in (b"QT", b"MD0044072501000"):
             self.streaming = b"" if request == b"QT" else request

@@ -1,8 +1,6 @@
 """The robot file: which vehicle this is, where its devices are plugged in, and how they are mounted."""
 
-import json
 import math
-import zlib
 from pathlib import Path
 from typing import Annotated, Any, Self, get_type_hints
 
@@ -25,16 +23,6 @@ ROBOT_FORMAT = 1
 EXAMPLES = Path(__file__).parents[1] / "robots"
 # Format 1 first named these two sections after their default devices, and such files still open.
 DEVICE_SECTIONS = {"base": "board", "localizer": "uwb"}
-# What is compiled into the firmware.
-FIRMWARE_FIELDS = {
-    "drive",
-    "max_speed_mps",
-    "max_reverse_mps",
-    "max_turn_radps",
-    "wheel_track_m",
-    "steering_lock_deg",
-    "hull",
-}
 
 Point = tuple[float, float]
 
@@ -175,11 +163,6 @@ def _read_settings(path: Path) -> dict[str, Any]:
 
 def _beside(path: Path, name: str) -> str:
     return str(path.absolute().parent / Path(name).expanduser())
-
-
-def fingerprint(vehicle: Vehicle) -> int:
-    """The board reports this, and arms only for a host that quotes it."""
-    return zlib.crc32(json.dumps(vehicle.model_dump(include=FIRMWARE_FIELDS), sort_keys=True).encode())
 
 
 def _section(name: str, typed_as: str, table: Any, usual_kind: str | None, context: Any) -> PartSettings:

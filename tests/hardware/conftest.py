@@ -6,13 +6,24 @@ import pytest
 
 from tiller.hardware.rig.rig import Rig, World
 from tiller.hardware.runtime import startup
-from tiller.hardware.runtime.robot import load_robot
+from tiller.hardware.runtime.robot import Robot, load_robot
 
 # Classical drivers, so that these tests do not change with a shipped policy.
 DRIVERS = {
     "usv": {"policy": "apf"},
     "picar": {"policy": "random"},
     "duckiebot": {"policy": "random", "task": "lane"},
+    "rover": {"policy": "apf"},
+}
+# Examples with other devices: the example, and the sections that differ.
+VARIANTS = {
+    "hat-rover": (
+        "rover",
+        {
+            "base": {"kind": "pca9685", "left": {"forward": 10, "backward": 9, "pwm": 8}, "right": 0},
+            "lidar": {"kind": "rplidar", "port": "lidar"},
+        },
+    ),
 }
 
 
@@ -29,7 +40,13 @@ def needs():
 
 @pytest.fixture
 def robot():
-    return lambda name, **changes: load_robot(name).model_copy(update=DRIVERS[name] | changes)
+    def robot(name, **changes):
+        name, sections = VARIANTS.get(name, (name, {}))
+        return Robot.model_validate(load_robot(name).model_dump() | sections).model_copy(
+            update=DRIVERS[name] | changes
+        )
+
+    return robot
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
-"""Each row of the safety table, by causing its fault under the real loop and the real C core."""
+"""The safety table's rows for particular devices, each by causing its fault under the real loop."""
 
 import math
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -15,40 +14,9 @@ from tiller.common.errors import UserError
 from tiller.envs.vehicles import load_vehicle
 from tiller.hardware.console import SOCKET, Remote
 from tiller.hardware.rig.board import ranger_counts
-from tiller.hardware.rig.rig import World
 from tiller.hardware.runtime import drive_log, startup
 from tiller.hardware.runtime.choice import open_mission
 from tiller.policies import Pilot
-from tiller.policies.classical.random_policy import RandomPolicy
-
-both = pytest.mark.parametrize("name", ["usv", "picar"])
-
-
-class Taped(World):
-    def photograph(self, width_px, height_px):
-        image = super().photograph(width_px, height_px)
-        image[:, -width_px // 5 :] = 255
-        return image
-
-
-def under_way(rig):
-    yield from rig.arm()
-    yield from rig.wait(0.5)
-    assert rig.moving, rig.said
-
-
-def steps_to_neutral_ms(rig):
-    """With the loop frozen."""
-    began_ms = rig.stepped_ms
-    while rig.moving and rig.stepped_ms < began_ms + 1000:
-        rig.step()
-    return rig.stepped_ms - began_ms
-
-
-def stays_still(rig, duration_s=1.0):
-    for _ in rig.wait(duration_s):
-        assert not rig.moving
-        yield
 
 
 def silence(device):
@@ -100,25 +68,13 @@ def rangers(*counts):
 )
 def test_a_fault_stops_it_and_is_named(rig_for, name, fault, within_s, cause):
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         fault(rig)
         yield from rig.wait(within_s)
         assert rig.stop_cause.startswith(cause)
-        yield from stays_still(rig)
+        yield from rig.stay_still(1)
 
     rig_for(name).play(script)
-
-
-@both
-def test_it_waits_to_be_armed_and_forgets_an_order_that_came_too_soon(rig_for, name):
-    def script(rig):
-        yield from stays_still(rig, 5)
-        assert rig.said[0].startswith("not armed: board")
-        assert rig.said[-1].startswith("ready")
-
-    rig = rig_for(name)
-    rig.type("arm")
-    rig.play(script)
 
 
 def test_an_order_to_arm_that_waited_on_a_frozen_host_is_refused(rig_for):
@@ -128,7 +84,7 @@ def test_an_order_to_arm_that_waited_on_a_frozen_host_is_refused(rig_for):
         rig.type("arm")
         while rig.now() < 3:
             rig.step()
-        yield from stays_still(rig)
+        yield from rig.stay_still(1)
         assert rig.stop_cause.startswith("deadline")
 
     rig_for("picar").play(script)
@@ -137,41 +93,14 @@ def test_an_order_to_arm_that_waited_on_a_frozen_host_is_refused(rig_for):
 @pytest.mark.parametrize("device", ["base", "lidar"])
 def test_a_link_that_comes_back_needs_arming_again(rig_for, device):
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         rig.wires[device].unplug()
         yield from rig.wait(0.3)
         rig.wires[device].plug_in()
-        yield from stays_still(rig, 3)
-        yield from under_way(rig)
+        yield from rig.stay_still(3)
+        yield from rig.get_under_way()
 
     rig_for("usv").play(script)
-
-
-@both
-def test_the_board_stops_under_a_frozen_host_which_does_not_resume(rig_for, name):
-    def script(rig):
-        yield from under_way(rig)
-        assert steps_to_neutral_ms(rig) <= 220
-        yield from stays_still(rig)
-        assert rig.stop_cause.startswith("deadline")
-
-    rig_for(name).play(script)
-
-
-def test_the_board_stops_under_a_hung_policy_whose_answer_is_dropped(rig_for, monkeypatch):
-    took_ms = []
-
-    def script(rig):
-        yield from under_way(rig)
-        monkeypatch.setattr(
-            Pilot, "act", lambda *_, **__: took_ms.append(steps_to_neutral_ms(rig)) or (0, 1, 0)
-        )
-        yield from rig.wait(1)
-        assert rig.stop_cause.startswith("deadline")
-        yield from stays_still(rig)
-
-    rig_for("picar").play(script)
-    assert 0 < took_ms[0] <= 220
 
 
 def test_a_policy_that_is_always_a_little_too_slow_is_stopped(rig_for, monkeypatch):
@@ -181,7 +110,7 @@ def test_a_policy_that_is_always_a_little_too_slow_is_stopped(rig_for, monkeypat
         return 0, 1, 0
 
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         monkeypatch.setattr(Pilot, "act", slowly)
         while not rig.stop_cause and rig.now() < 3:
             yield
@@ -191,46 +120,14 @@ def test_a_policy_that_is_always_a_little_too_slow_is_stopped(rig_for, monkeypat
     assert rig.stop_cause.startswith("deadline")
 
 
-def test_an_action_that_is_no_number_stops_it(rig_for, monkeypatch):
-    def script(rig):
-        yield from under_way(rig)
-        monkeypatch.setattr(RandomPolicy, "act", lambda *_: np.full((1, 2), math.nan))
-        yield from rig.wait(0.2)
-        assert "not a number" in rig.stop_cause
-        yield from stays_still(rig)
-
-    rig_for("duckiebot", Taped()).play(script)
-
-
 def test_a_lane_follower_that_sees_a_blank_floor_stays_still(rig_for):
     def script(rig):
         yield from rig.arm()
         assert rig.said[0].startswith("armed")
-        yield from stays_still(rig)
+        yield from rig.stay_still(1)
         assert not rig.stop_cause
 
     rig_for("duckiebot").play(script)
-
-
-@pytest.mark.parametrize(
-    ("end", "raised"),
-    [
-        (lambda: signal.raise_signal(signal.SIGINT), KeyboardInterrupt),
-        (lambda: signal.raise_signal(signal.SIGTERM), SystemExit),
-        (lambda: signal.raise_signal(signal.SIGHUP), SystemExit),
-        (lambda: 1 / 0, ZeroDivisionError),
-    ],
-)
-def test_stop_is_sent_before_any_exit(rig_for, end, raised):
-    def script(rig):
-        yield from under_way(rig)
-        end()
-
-    rig, usual = rig_for("picar"), signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(raised):
-        rig.play(script)
-    signal.signal(signal.SIGINT, usual)
-    assert steps_to_neutral_ms(rig) == rig.world.step_ms
 
 
 @pytest.mark.parametrize(("drop", "within_s"), [(socket.socket.close, 0.1), (lambda _: None, 1.1)])
@@ -249,7 +146,7 @@ def test_it_stops_when_the_operator_hangs_up_or_falls_silent(
         assert rig.moving
         drop(operator)
         yield from rig.wait(within_s)
-        yield from stays_still(rig)
+        yield from rig.stay_still(1)
         raise KeyboardInterrupt
 
     console = Remote()
@@ -284,21 +181,21 @@ def test_it_will_not_drive_under_sudo_which_hides_an_ssh_session(rig_for, monkey
 
 def test_leaving_the_fence_stops_the_boat(rig_for):
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         for _ in rig.wait(15, until=lambda: rig.stop_cause):
             rig.world.place += 0.001
             yield
         assert rig.stop_cause.startswith("fence")
         assert rig.world.place.real == pytest.approx(3, abs=0.15)
         yield from rig.wait(0.1)
-        yield from stays_still(rig)
+        yield from rig.stay_still(1)
 
     rig_for("usv", fence=((0, 0), (3, 0), (3, 10), (0, 10))).play(script)
 
 
 def test_the_boat_takes_its_waypoints_in_turn_and_stops_at_the_last(rig_for):
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         for heading in (1, 1j):
             assert not rig.stop_cause
             for _ in rig.wait(10):
@@ -324,7 +221,7 @@ def test_the_guard_overrules_a_policy_that_drives_at_an_obstacle(
     monkeypatch.setattr(Pilot, "act", lambda *_, **__: action)
 
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         yield from rig.wait(1.5)
         obstacle(rig)
         yield from rig.wait(0.25 if name == "usv" else 0.1)
@@ -339,7 +236,7 @@ def test_the_guard_overrules_a_policy_that_drives_at_an_obstacle(
 
 def test_the_default_cap_holds_a_car_to_half_a_metre_a_second(rig_for):
     def script(rig):
-        yield from under_way(rig)
+        yield from rig.get_under_way()
         motor = []
         for _ in rig.wait(1):
             motor.append(rig.base.board.pulses_us[0])
@@ -357,20 +254,10 @@ def test_the_cap_holds_the_wheels_of_a_differential_car_that_spins(robot):
     assert car.command(0) == pytest.approx((0, 0.1 / (0.17 / 2)))
 
 
-def test_a_dry_run_decides_and_logs_and_moves_nothing(rig_for):
-    def script(rig):
-        yield from rig.arm()
-        yield from stays_still(rig)
-
-    rig = rig_for("picar")
-    rig.play(script, dry_run=True)
-    assert list(drive_log.read_ticks(next(rig.folder.glob("drives/*"))))[-1]["command"][0] > 0.4
-
-
 def test_a_board_with_another_vehicle_s_firmware_is_not_armed(rig_for):
     def script(rig):
         yield from rig.arm()
-        yield from stays_still(rig)
+        yield from rig.stay_still(1)
 
     rig = rig_for("picar")
     rig.robot = rig.robot.model_copy(

@@ -10,9 +10,9 @@ import pytest
 
 from tiller.envs.physics.tracking import TRACKER, track, tracking_gains
 from tiller.hardware.drivers import stm32_protocol
-from tiller.hardware.drivers.stm32_protocol import Kind, State
+from tiller.hardware.drivers.stm32_protocol import Kind, State, fingerprint
 from tiller.hardware.rig.board import ICM_20602, MPU_6000, Board
-from tiller.hardware.runtime.robot import fingerprint, load_robot
+from tiller.hardware.runtime.robot import load_robot
 
 NEUTRAL = (1500,) * 6
 SAMPLE_MS = 18

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from tiller.common.errors import UserError
+from tiller.hardware.drivers.stm32_protocol import fingerprint
 from tiller.hardware.rig import replay
 from tiller.hardware.runtime.drive_log import FRAMES, TICKS, read_robot, read_ticks
-from tiller.hardware.runtime.robot import fingerprint, load_robot
+from tiller.hardware.runtime.robot import load_robot
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "v1"
 

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from tiller.hardware.drivers import stm32_protocol
-from tiller.hardware.drivers.stm32_protocol import Kind, State
+from tiller.hardware.drivers.stm32_protocol import Kind, State, fingerprint
 from tiller.hardware.install import firmware_build
 from tiller.hardware.rig.board import QEMU
-from tiller.hardware.runtime.robot import fingerprint, load_robot
+from tiller.hardware.runtime.robot import load_robot
 
 NEUTRAL = (1500,) * 6
 

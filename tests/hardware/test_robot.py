@@ -5,7 +5,8 @@ import pytest
 
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import PRESETS, load_vehicle
-from tiller.hardware.runtime.robot import fingerprint, load_robot
+from tiller.hardware.drivers.stm32_protocol import fingerprint
+from tiller.hardware.runtime.robot import load_robot
 
 CAR = 'vehicle = "picar"\npolicy = "random"\n[board]\nport = "board"\n[camera]\ndevice = 0\n'
 
