@@ -1,7 +1,7 @@
 """DDPG, and TD3 as a variant: a deterministic actor that climbs a learned action value.
 
 From Lillicrap et al. and Fujimoto et al., as used in JdeRobot's line-following comparison. TD3 adds
-a second critic, takes the lower of the two, blurs the target's action, and updates the actor half
+a second critic, takes the lower of the two, adds noise to the target's action, and updates the actor half
 as often.
 
 Departures:
@@ -13,18 +13,21 @@ The write-up's settings are in benchmarks/sweeps/line_writeup.yaml.
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, parse_run
-from tiller.algos.toolkit.batch import Tensors
-from tiller.algos.toolkit.exploration import falling
-from tiller.algos.toolkit.layers import Features, follow, mlp, update_normalizers
+from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.curriculum import Curriculum, Schedule
+from tiller.algos.toolkit.encoder import Encoder, update_normalizers
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
+from tiller.algos.toolkit.exploration import linear_schedule
+from tiller.algos.toolkit.layers import copy_weights, mlp, polyak_update
 from tiller.algos.toolkit.optimizer import Optimizer
-from tiller.algos.toolkit.replay import Replay, Sample
+from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
@@ -37,6 +40,8 @@ class Args(RunArgs):
 
     variant: Literal["ddpg", "td3"] = "ddpg"
     """The algorithm."""
+    curriculum: Schedule = "none"
+    """How lessons change: when the success curve is flat, at fixed times, or not at all."""
     hidden_size: PositiveInt = 64
     """The width of the hidden layers."""
     buffer_size: PositiveInt = 500_000
@@ -51,6 +56,8 @@ class Args(RunArgs):
     """Lower both rates linearly to zero over the run."""
     muon: bool = True
     """Use Muon for the hidden layers; otherwise Adam does all."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Longer gradients are scaled down to this length."""
     gamma: Fraction = 0.96
     """The discount."""
     n_steps: PositiveInt = 3
@@ -62,12 +69,12 @@ class Args(RunArgs):
     final_noise: NonNegativeFloat = 0.1
     """The same at the end."""
     target_noise: NonNegativeFloat = 0.1
-    """TD3: the deviation of the blur on the target's action."""
+    """TD3: the deviation of the noise on the target's action."""
     saturation_weight: NonNegativeFloat = 0.01
     """The weight of the actor's penalty for saturating."""
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: Defaults = {
     "line": {
         "total_steps": 3_000_000,
         "num_envs": 256,
@@ -83,7 +90,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 class Actor(nn.Module):
     def __init__(self, interface: Interface, actions: int, width: int) -> None:
         super().__init__()
-        self.features = Features(interface)
+        self.features = Encoder(interface)
         self.layers = mlp(self.features.size, width, width, actions)
 
     def forward(self, observation: Tensors) -> Tensor:
@@ -98,7 +105,7 @@ class Actor(nn.Module):
 class Critics(nn.Module):
     def __init__(self, interface: Interface, actions: int, width: int, count: int) -> None:
         super().__init__()
-        self.features = Features(interface)
+        self.features = Encoder(interface)
         self.critics = nn.ModuleList(mlp(self.features.size + actions, width, width, 1) for _ in range(count))
 
     def forward(self, observation: Tensors, action: Tensor) -> Tensor:
@@ -108,14 +115,14 @@ class Critics(nn.Module):
 
 
 def critic_loss(
-    critics: Critics, target_actor: Actor, target_critics: Critics, sample: Sample, blur: float
+    critics: Critics, target_actor: Actor, target_critics: Critics, batch: Transitions, target_noise: float
 ) -> Tensor:
     with torch.no_grad():
-        action = target_actor.decide(sample.next_observations)
-        if blur:
-            action = (action + blur * torch.randn_like(action).clamp(-2.5, 2.5)).clamp(-1, 1)
-        targets = sample.returns + sample.discounts * target_critics(sample.next_observations, action).amin(1)
-    errors: Tensor = critics(sample.observations, sample.actions) - targets[:, None]
+        action = target_actor.decide(batch.next_observations)
+        if target_noise:
+            action = (action + target_noise * torch.randn_like(action).clamp(-2.5, 2.5)).clamp(-1, 1)
+        targets = batch.returns + batch.discounts * target_critics(batch.next_observations, action).amin(1)
+    errors: Tensor = critics(batch.observations, batch.actions) - targets[:, None]
     return errors.square().mean()
 
 
@@ -126,17 +133,62 @@ def actor_loss(actor: Actor, critics: Critics, observations: Tensors, saturation
     return loss
 
 
+@torch.no_grad()
+def collect(actor: Actor, envs: TorchEnvs, replay: ReplayBuffer, noise: float) -> Tensor:
+    """One step. Returns the actions before their noise."""
+    observation, first = envs.observation, envs.first
+    intended = actor.decide(observation)
+    actions = (intended + noise * envs.randn(intended.shape[1])).clamp(-1, 1)
+    rewards, terminated = envs.step(actions)
+    replay.add(observation, first, actions, rewards, terminated)
+    return intended
+
+
+def update(
+    networks: tuple[Actor, Critics],
+    targets: tuple[Actor, Critics],
+    optimizers: tuple[Optimizer, Optimizer],
+    batches: list[Transitions],
+    rate_share: float,
+    args: Args,
+) -> dict[str, Tensor]:
+    """A step of the critics for each batch, and then one of the actor."""
+    (actor, critics), (actor_optimizer, critic_optimizer) = networks, optimizers
+
+    def descend(optimizer: Optimizer, loss: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        loss.backward(inputs=optimizer.parameters)
+        nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+        optimizer.step(rate_share)
+        return loss.detach()
+
+    target_noise = args.target_noise if args.variant == "td3" else 0.0
+    for batch in batches:
+        value_loss = descend(critic_optimizer, critic_loss(critics, *targets, batch, target_noise))
+    policy_loss = descend(
+        actor_optimizer, actor_loss(actor, critics, batch.observations, args.saturation_weight)
+    )
+    for target, network in zip(targets, networks, strict=True):
+        polyak_update(target, network, args.tau)
+    return {"policy_loss": policy_loss, "value_loss": value_loss}
+
+
 def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
-        envs, actions, td3 = run.envs, run.action_size(), args.variant == "td3"
+        envs, actions = run.envs, run.action_size()
+        critic_count = policy_delay = 2 if args.variant == "td3" else 1
         actor = Actor(run.interface, actions, args.hidden_size).to(run.device)
-        critics = Critics(run.interface, actions, args.hidden_size, 2 if td3 else 1).to(run.device)
-        targets = target_actor, target_critics = copy.deepcopy(actor), copy.deepcopy(critics)
+        critics = Critics(run.interface, actions, args.hidden_size, critic_count).to(run.device)
+        targets = copy.deepcopy(actor), copy.deepcopy(critics)
+        explorer = copy.deepcopy(actor)  # collects while the actor learns
         actor_optimizer = Optimizer((actor.parameters(), args.learning_rate), muon=args.muon)
         critic_optimizer = Optimizer((critics.parameters(), args.critic_learning_rate), muon=args.muon)
-        replay = Replay(envs, args.buffer_size, args.gamma, args.n_steps)
+        learn = partial(update, (actor, critics), targets, (actor_optimizer, critic_optimizer))
+        curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
+        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
         run.start(
             actor,
+            curriculum,
             critics=critics,
             targets=nn.ModuleList(targets),
             actor_optimizer=actor_optimizer,
@@ -144,32 +196,19 @@ def train(args: Args) -> dict[str, Any]:
             replay=replay,
         )
         while run.going:
-            noise = falling(args.noise, args.final_noise, run.progress, 1)
+            noise = linear_schedule(args.noise, args.final_noise, run.progress)
             rate_share = 1 - run.progress if args.anneal else 1
             for network in (actor, critics):
                 update_normalizers(network, envs.observation)
-            for _ in range(2 if td3 else 1):
-                with torch.no_grad():
-                    action = actor.decide(envs.observation)
-                    replay.act((action + noise * torch.randn_like(action)).clamp(-1, 1))
-                if replay.ready:
-                    sample = replay.sample(args.batch_size)
-                    value_loss = critic_loss(
-                        critics, target_actor, target_critics, sample, td3 * args.target_noise
-                    )
-                    critic_optimizer.minimize(value_loss, rate_share)
-            if not replay.ready:
-                continue
-            policy_loss = actor_loss(actor, critics, sample.observations, args.saturation_weight)
-            actor_optimizer.minimize(policy_loss, rate_share)
-            follow(target_actor, actor, args.tau)
-            follow(target_critics, critics, args.tau)
-            run.report(
-                policy_loss=policy_loss.detach(),
-                value_loss=value_loss.detach(),
-                saturation=(action.abs() > 0.99).float().mean(),
-                noise=noise,
-            )
+            copy_weights(explorer, actor)
+            while not replay.ready:
+                collect(explorer, envs, replay, noise)
+            batches = [replay.sample(args.batch_size) for _ in range(policy_delay)]
+            learning = run.in_background(partial(learn, batches, rate_share, args))
+            for _ in range(policy_delay):
+                intended = collect(explorer, envs, replay, noise)
+            envs.simulator.lesson = curriculum.update(*envs.outcomes(), run.progress)
+            run.log(**learning.result(), saturation=(intended.abs() > 0.99).float().mean(), noise=noise)
         return run.finish()
 
 

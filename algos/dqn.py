@@ -12,26 +12,22 @@ The line write-up's settings are in benchmarks/sweeps/line_writeup.yaml.
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, parse_run
-from tiller.algos.toolkit.batch import Tensors
+from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
-from tiller.algos.toolkit.exploration import epsilon_greedy, falling
-from tiller.algos.toolkit.layers import (
-    Features,
-    follow,
-    full_precision,
-    low_precision,
-    mlp,
-    update_normalizers,
-)
+from tiller.algos.toolkit.encoder import Encoder, update_normalizers
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
+from tiller.algos.toolkit.exploration import epsilon_greedy, linear_schedule
+from tiller.algos.toolkit.layers import copy_weights, mlp, polyak_update
 from tiller.algos.toolkit.optimizer import Optimizer
-from tiller.algos.toolkit.replay import Replay, Sample
+from tiller.algos.toolkit.precision import full_precision, low_precision
+from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
@@ -58,6 +54,8 @@ class Args(RunArgs):
     """Lower it linearly to zero over the run."""
     muon: bool = True
     """Use Muon for the hidden layers; otherwise Adam does all."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Longer gradients are scaled down to this length."""
     gamma: Fraction = 0.97
     """The discount."""
     n_steps: PositiveInt = 3
@@ -74,7 +72,7 @@ class Args(RunArgs):
     """Compute in bfloat16 where the processor has it."""
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: Defaults = {
     "car2d": {
         "total_steps": 4_000_000,
         "num_envs": 512,
@@ -103,7 +101,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 class QNetwork(nn.Module):
     def __init__(self, interface: Interface, actions: int, width: int) -> None:
         super().__init__()
-        self.features = Features(interface)
+        self.features = Encoder(interface)
         self.hidden = mlp(self.features.size, width, width)
         self.value = nn.Linear(width, 1)
         self.advantages = nn.Linear(width, actions)
@@ -125,35 +123,64 @@ class QNetwork(nn.Module):
         return hidden.relu().float()
 
 
-def value_loss(network: QNetwork, target: QNetwork, sample: Sample) -> Tensor:
+def value_loss(network: QNetwork, target: QNetwork, batch: Transitions) -> Tensor:
     with torch.no_grad():
-        future = target(sample.next_observations, network.decide(sample.next_observations))
-    values = network(sample.observations, sample.actions)
-    return nn.functional.mse_loss(values, sample.returns + sample.discounts * future)
+        future = target(batch.next_observations, network.decide(batch.next_observations))
+    values = network(batch.observations, batch.actions)
+    return nn.functional.mse_loss(values, batch.returns + batch.discounts * future)
+
+
+@torch.no_grad()
+def collect(actor: QNetwork, envs: TorchEnvs, replay: ReplayBuffer, epsilon: float, args: Args) -> None:
+    for _ in range(args.update_every):
+        observation, first = envs.observation, envs.first
+        with low_precision(envs.device, args.bfloat16):
+            greedy = actor.decide(observation)
+        actions = epsilon_greedy(greedy, actor.advantages.out_features, epsilon, envs.generator)
+        rewards, terminated = envs.step(actions)
+        replay.add(observation, first, actions, rewards, terminated)
+
+
+def update(
+    network: QNetwork,
+    target: QNetwork,
+    optimizer: Optimizer,
+    batch: Transitions,
+    rate_share: float,
+    args: Args,
+) -> dict[str, Tensor]:
+    with low_precision(batch.returns.device, args.bfloat16):
+        loss = value_loss(network, target, batch)
+    optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+    optimizer.step(rate_share)
+    polyak_update(target, network, args.tau)
+    return {"value_loss": loss.detach()}
 
 
 def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
-        envs, choices = run.envs, run.choice_count()
-        network = QNetwork(run.interface, choices, args.hidden_size).to(run.device)
+        envs = run.envs
+        network = QNetwork(run.interface, run.choice_count(), args.hidden_size).to(run.device)
         target = copy.deepcopy(network)
+        actor = copy.deepcopy(network)  # collects while the network learns
         optimizer = Optimizer((network.parameters(), args.learning_rate), muon=args.muon)
         curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
-        replay = Replay(envs, args.buffer_size, args.gamma, args.n_steps)
+        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
         run.start(network, curriculum, target=target, optimizer=optimizer, replay=replay)
         while run.going:
-            epsilon = falling(args.epsilon, args.final_epsilon, run.progress, args.exploration_share)
+            epsilon = linear_schedule(args.epsilon, args.final_epsilon, run.progress, args.exploration_share)
+            rate_share = 1 - run.progress if args.anneal else 1
             update_normalizers(network, envs.observation)
-            with torch.no_grad(), low_precision(run.device, args.bfloat16):
-                for _ in range(args.update_every):
-                    replay.act(epsilon_greedy(network.decide(envs.observation), choices, epsilon))
-            if not replay.ready:
-                continue
-            with low_precision(run.device, args.bfloat16):
-                loss = value_loss(network, target, replay.sample(args.batch_size))
-            optimizer.minimize(loss, 1 - run.progress if args.anneal else 1)
-            follow(target, network, args.tau)
-            run.report(value_loss=loss.detach(), epsilon=epsilon)
+            copy_weights(actor, network)
+            while not replay.ready:
+                collect(actor, envs, replay, epsilon, args)
+            batch = replay.sample(args.batch_size)
+            learning = run.in_background(partial(update, network, target, optimizer, batch, rate_share, args))
+            collect(actor, envs, replay, epsilon, args)
+            envs.simulator.lesson = curriculum.update(*envs.outcomes(), run.progress)
+            run.log(**learning.result(), epsilon=epsilon)
         return run.finish()
 
 

@@ -20,27 +20,24 @@ Departures:
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, parse_run
-from tiller.algos.toolkit.batch import Tensors
+from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
-from tiller.algos.toolkit.exploration import epsilon_greedy, falling
-from tiller.algos.toolkit.layers import (
-    Features,
-    follow,
-    full_precision,
-    low_precision,
-    mlp,
-    update_normalizers,
-)
+from tiller.algos.toolkit.encoder import Encoder, update_normalizers
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
+from tiller.algos.toolkit.exploration import epsilon_greedy, linear_schedule
+from tiller.algos.toolkit.layers import copy_weights, mlp, polyak_update
 from tiller.algos.toolkit.optimizer import Optimizer
-from tiller.algos.toolkit.replay import Replay, Sample
+from tiller.algos.toolkit.precision import full_precision, low_precision
+from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
@@ -69,6 +66,8 @@ class Args(RunArgs):
     """Lower it linearly to zero over the run."""
     muon: bool = True
     """Use Muon for the hidden layers; otherwise Adam does all."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Longer gradients are scaled down to this length."""
     gamma: Fraction = 0.97
     """The discount."""
     n_steps: PositiveInt = 3
@@ -85,7 +84,7 @@ class Args(RunArgs):
     """Compute in bfloat16 where the processor has it."""
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: Defaults = {
     "car2d": {
         "total_steps": 4_000_000,
         "num_envs": 512,
@@ -104,6 +103,7 @@ PEDALS = 4
 DEFLECTIONS = 36
 NEITHER, LEFT, RIGHT = SIDES = range(3)
 CURVE_TERMS = 8
+SIZE_STEP = 32  # a side's steps are padded to a multiple, since torch compiles a kernel for each new size
 
 
 class QNetwork(nn.Module):
@@ -113,7 +113,7 @@ class QNetwork(nn.Module):
 
     def __init__(self, interface: Interface, basis: Tensor, args: Args) -> None:
         super().__init__()
-        self.features = Features(interface)
+        self.features = Encoder(interface)
         self.hidden = mlp(self.features.size, args.hidden_size, args.hidden_size)
         self.dropout = nn.Dropout(args.dropout)
         self.head = nn.Linear(args.hidden_size, 1 + len(basis))
@@ -138,11 +138,10 @@ class Controller(nn.Module):
         self.left = QNetwork(interface, bumps, args)
         self.right = QNetwork(interface, bumps, args)
 
-    def decide(self, observation: Tensors, epsilon: float = 0.0) -> Tensor:
-        picks = [network(observation).argmax(1) for network in (self.selector, self.left, self.right)]
-        if epsilon:
-            counts = len(SIDES) * PEDALS, DEFLECTIONS, DEFLECTIONS
-            picks = [epsilon_greedy(pick, count, epsilon) for pick, count in zip(picks, counts, strict=True)]
+    def decide(self, observation: Tensors, explore: Callable[[Tensor, int], Tensor] | None = None) -> Tensor:
+        """`explore` takes a network's best choices and their number, and returns the choices to make."""
+        values = [network(observation) for network in (self.selector, self.left, self.right)]
+        picks = [explore(it.argmax(1), it.shape[1]) if explore else it.argmax(1) for it in values]
         selection, left, right = picks
         side = selection // PEDALS
         turn = torch.where(side == LEFT, 1 + left, 1 + DEFLECTIONS + right) * (side != NEITHER)
@@ -150,53 +149,81 @@ class Controller(nn.Module):
         return action
 
 
-def value_losses(controller: Controller, target: QNetwork, sample: Sample) -> list[Tensor]:
+def value_losses(controller: Controller, target: QNetwork, batch: Transitions) -> list[Tensor]:
     """For the selector, then each turning network on its own steps. `target` follows the selector."""
     with torch.no_grad():
-        best = controller.eval().selector(sample.next_observations).argmax(1, keepdim=True)
-        targets = sample.returns + sample.discounts * target(sample.next_observations).gather(1, best)[:, 0]
+        best = controller.eval().selector(batch.next_observations).argmax(1, keepdim=True)
+        targets = batch.returns + batch.discounts * target(batch.next_observations).gather(1, best)[:, 0]
     controller.train()
-    turn, pedals = sample.actions // PEDALS, sample.actions % PEDALS
+    turn, pedals = batch.actions // PEDALS, batch.actions % PEDALS
     side, deflection = (turn + DEFLECTIONS - 1) // DEFLECTIONS, (turn - 1) % DEFLECTIONS
-    values = controller.selector(sample.observations).gather(1, (side * PEDALS + pedals)[:, None])[:, 0]
+    values = controller.selector(batch.observations).gather(1, (side * PEDALS + pedals)[:, None])[:, 0]
     losses = [(values - targets).square().mean()]
     for network, own_side in ((controller.left, LEFT), (controller.right, RIGHT)):
-        own = (side == own_side).nonzero()[:, 0]
-        observations = {name: part.index_select(0, own) for name, part in sample.observations.items()}
-        values = network(observations).gather(1, deflection[own, None])[:, 0]
-        losses.append((values - targets[own]).square().sum() / max(len(own), 1))
+        own = side == own_side
+        count = max(int(own.sum()), 1)
+        rows = (~own).argsort(stable=True)[: count + -count % SIZE_STEP]
+        observations = {name: part.index_select(0, rows) for name, part in batch.observations.items()}
+        values = network(observations).gather(1, deflection[rows, None])[:, 0]
+        losses.append(((values - targets[rows]).square() * own[rows]).sum() / count)
     return losses
+
+
+@torch.no_grad()
+def collect(actor: Controller, envs: TorchEnvs, replay: ReplayBuffer, epsilon: float, args: Args) -> None:
+    explore = partial(epsilon_greedy, epsilon=epsilon, generator=envs.generator)
+    for _ in range(args.update_every):
+        observation, first = envs.observation, envs.first
+        with low_precision(envs.device, args.bfloat16):
+            actions = actor.decide(observation, explore)
+        rewards, terminated = envs.step(actions)
+        replay.add(observation, first, actions, rewards, terminated)
+
+
+def update(
+    controller: Controller,
+    target: QNetwork,
+    optimizers: list[Optimizer],
+    batch: Transitions,
+    rate_share: float,
+    args: Args,
+) -> dict[str, Tensor]:
+    with low_precision(batch.returns.device, args.bfloat16):
+        losses = value_losses(controller, target, batch)
+    for optimizer, loss in zip(optimizers, losses, strict=True):
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+        optimizer.step(rate_share)
+    polyak_update(target, controller.selector, args.tau)
+    return dict(zip(("value_loss", "left_loss", "right_loss"), map(Tensor.detach, losses), strict=True))
 
 
 def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
         envs = run.envs
         controller = Controller(run.interface, args).to(run.device)
-        networks = {"selector": controller.selector, "left": controller.left, "right": controller.right}
         target = copy.deepcopy(controller.selector).eval()
+        actor = copy.deepcopy(controller).eval()  # collects while the controller learns
         optimizers = {
             f"{name}_optimizer": Optimizer((network.parameters(), args.learning_rate), muon=args.muon)
-            for name, network in networks.items()
+            for name, network in controller.named_children()
         }
+        learn = partial(update, controller, target, list(optimizers.values()))
         curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
-        replay = Replay(envs, args.buffer_size, args.gamma, args.n_steps)
+        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
         run.start(controller, curriculum, None, target=target, replay=replay, **optimizers)
         while run.going:
-            epsilon = falling(args.epsilon, args.final_epsilon, run.progress, args.exploration_share)
+            epsilon = linear_schedule(args.epsilon, args.final_epsilon, run.progress, args.exploration_share)
+            rate_share = 1 - run.progress if args.anneal else 1
             update_normalizers(controller, envs.observation)
-            controller.eval()
-            with torch.no_grad(), low_precision(run.device, args.bfloat16):
-                for _ in range(args.update_every):
-                    replay.act(controller.decide(envs.observation, epsilon))
-            if not replay.ready:
-                continue
-            with low_precision(run.device, args.bfloat16):
-                losses = value_losses(controller, target, replay.sample(args.batch_size))
-            for optimizer, loss in zip(optimizers.values(), losses, strict=True):
-                optimizer.minimize(loss, 1 - run.progress if args.anneal else 1)
-            follow(target, controller.selector, args.tau)
-            selector_loss, left_loss, right_loss = (loss.detach() for loss in losses)
-            run.report(value_loss=selector_loss, left_loss=left_loss, right_loss=right_loss, epsilon=epsilon)
+            copy_weights(actor, controller)
+            while not replay.ready:
+                collect(actor, envs, replay, epsilon, args)
+            learning = run.in_background(partial(learn, replay.sample(args.batch_size), rate_share, args))
+            collect(actor, envs, replay, epsilon, args)
+            envs.simulator.lesson = curriculum.update(*envs.outcomes(), run.progress)
+            run.log(**learning.result(), epsilon=epsilon)
         return run.finish(int8=True)
 
 

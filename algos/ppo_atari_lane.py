@@ -3,29 +3,36 @@
 From a CMPUT 503 project that ran CleanRL's continuous PPO in Gym-Duckietown, and did not learn.
 
 Departures from that write-up:
-- The default network is a tenth of the Atari one's cost. `--network atari` is the original.
+- The default network is a tenth of the Atari one's cost. `--network atari` is CleanRL's, with
+  kernels of 8, 4 and 3; the write-up's table has 8, 3 and 3, and no strides.
 - A second head predicts what the simulator knows, such as the offset from the lane's centre. It
   gives the convolutions a denser signal than the reward does. The policy sees pixels only.
 - Exploration noise follows a schedule, in place of an entropy bonus. `--learn-noise` restores it.
+- Each rollout is collected while the one before is learned from, so its policy is one update old.
+- The action mean pays for passing its limits.
 - Time-outs bootstrap, hidden layers use Muon, and the learning rate falls over the run.
 Its own settings are in benchmarks/sweeps/lane_writeup.yaml.
 """
 
+import copy
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, parse_run
-from tiller.algos.toolkit.batch import Tensors
-from tiller.algos.toolkit.exploration import falling
-from tiller.algos.toolkit.layers import PixelConvolution, full_precision, low_precision
+from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
+from tiller.algos.toolkit.exploration import linear_schedule
+from tiller.algos.toolkit.layers import PixelConvolution, copy_weights
 from tiller.algos.toolkit.optimizer import Optimizer
-from tiller.algos.toolkit.rollout import Rollout
+from tiller.algos.toolkit.precision import full_precision, low_precision
+from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
 from tiller.algos.toolkit.run import Run
+from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob, means_of
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
@@ -39,6 +46,8 @@ class Args(RunArgs):
     """The convolutions."""
     rollout_steps: PositiveInt = 16
     """Steps of each environment between updates."""
+    overlap: bool = True
+    """Collect each rollout while learning from the one before, which a second core can do at once."""
     minibatches: PositiveInt = 4
     """Gradient steps an epoch."""
     epochs: PositiveInt = 1
@@ -59,6 +68,10 @@ class Args(RunArgs):
     """The weight of the critic's loss."""
     hint_weight: NonNegativeFloat = 2.0
     """The weight of predicting what the simulator knows. 0 turns it off."""
+    saturation_weight: NonNegativeFloat = 1.0
+    """The weight of the penalty on an action mean beyond its limits."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Longer gradients are scaled down to this length."""
     first_mean: float = 0.5
     """Where the first action, the speed, starts. A vehicle that stands still learns nothing."""
     noise: PositiveFloat = 0.18
@@ -73,7 +86,7 @@ class Args(RunArgs):
     """Compute in bfloat16 where the processor has it."""
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: Defaults = {
     "lane": {
         "total_steps": 4_000_000,
         "num_envs": 128,
@@ -87,6 +100,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "eval_episodes": 100,
     },
 }
+SATURATION = 1.2  # past the limits every action is the same, so only a penalty brings a mean back
 # Each convolution's filters, kernel and stride, then the widths of the dense layers.
 NETWORKS = {
     "small": ([(16, 6, 6), (32, 2, 2)], [128, 128]),
@@ -101,10 +115,12 @@ class Agent(nn.Module):
         (convolutions, widths), size = NETWORKS[args.network], frames.shape[2]
         self.convolutions, self.dense = nn.Sequential(), nn.Sequential()
         for filters, kernel, stride in convolutions:
-            convolution = nn.Conv2d if len(self.convolutions) else PixelConvolution
-            self.convolutions.extend([convolution(size, filters, kernel, stride), nn.ReLU(inplace=True)])
+            if len(self.convolutions):
+                self.convolutions.extend([nn.Conv2d(size, filters, kernel, stride), nn.ReLU(inplace=True)])
+            else:  # the first has its ReLU built in
+                self.convolutions.extend([PixelConvolution(size, filters, kernel, stride), nn.Identity()])
             size = filters
-        size = self.convolutions(torch.zeros(1, *frames.shape)).numel()
+        size = self.convolutions(torch.zeros(1, *frames.shape, dtype=torch.uint8)).numel()
         for width in widths:
             self.dense.extend([nn.Linear(size, width), nn.ReLU(inplace=True)])
             size = width
@@ -128,85 +144,112 @@ class Agent(nn.Module):
         return self.forward(observation)[0]
 
 
-def log_prob(action: Tensor, mean: Tensor, log_noise: Tensor) -> Tensor:
-    """Of a Gaussian, less the constant that cancels in a ratio."""
-    return (-0.5 * ((action - mean) / log_noise.exp()).square() - log_noise).sum(-1)
-
-
 @torch.no_grad()
-def collect(agent: Agent, run: Run, rollout: Rollout, hints: Tensor, log_noise: Tensor) -> None:
-    envs = run.envs
-    for step in range(len(rollout.actions) + 1):
-        mean, value, _ = agent(envs.observation)
-        rollout.observe(step, envs, value[:, 0])
-        if step < len(rollout.actions):
-            hints[step] = torch.from_numpy(envs.simulator.hints())
-            action = mean + log_noise.exp() * torch.randn_like(mean)
-            rollout.act(step, envs, action, log_prob(action, mean, log_noise))
+def collect(actor: Agent, envs: TorchEnvs, rollout: RolloutBuffer, log_noise: Tensor, args: Args) -> None:
+    rollout.full = True
+    with low_precision(envs.device, args.bfloat16):
+        for step in range(args.rollout_steps + 1):
+            means, values, _ = actor(envs.observation)
+            rollout.first[step], rollout.values[step] = envs.first, values[:, 0]
+            if step < args.rollout_steps:  # the last look is only for its value
+                rollout.observations[actor.part][step] = envs.observation[actor.part]
+                rollout.hints[step] = envs.hints()
+                noise = log_noise.exp() * envs.randn(len(log_noise))
+                rollout.actions[step], rollout.log_probs[step] = (
+                    means + noise,
+                    gaussian_log_prob(noise, log_noise),
+                )
+                rollout.rewards[step], rollout.terminated[step] = envs.step(means + noise)
 
 
 def update(
     agent: Agent,
     optimizer: Optimizer,
-    rollout: Rollout,
-    hints: Tensor,
+    rollout: RolloutBuffer,
     log_noise: Tensor,
-    run: Run,
+    rate_share: float,
     args: Args,
 ) -> dict[str, Tensor]:
-    advantages, returns, spread = rollout.targets(args.gamma, args.gae_lambda)
-    stored = [
-        it.flatten(0, 1)
-        for it in (rollout.live, rollout.actions, rollout.log_probs, advantages, returns, hints)
-    ]
+    if not rollout.full:
+        return {}
+    live, device = rollout.live, rollout.values.device
+    advantages = estimate_advantages(rollout, args.gamma, args.gae_lambda)
+    returns = advantages + rollout.values[:-1]
+    deviation = advantages[live].std(correction=0) + 1e-6
+    advantages = (advantages - advantages[live].mean()) / deviation
+    frames = rollout.observations[agent.part]
+    stored = frames.flatten(2), rollout.hints, rollout.actions, rollout.log_probs
+    steps = [it.flatten(0, 1) for it in (*stored, live, advantages, returns)]
+    figures = []
     for _ in range(args.epochs):
-        for chosen in torch.randperm(advantages.numel()).to(run.device).chunk(args.minibatches):
-            frames = {
-                name: it.flatten(0, 1).index_select(0, chosen) for name, it in rollout.observations.items()
-            }
-            live, actions, old_log_probs, gain, wanted_values, wanted_hints = (it[chosen] for it in stored)
-            with low_precision(run.device, args.bfloat16):
-                means, values, guesses = agent(frames)
-            ratio = (log_prob(actions, means, log_noise) - old_log_probs).exp()
+        for chosen in torch.randperm(live.numel()).to(device).chunk(args.minibatches):
+            pixels, hints, actions, old_log_probs, counts, chosen_advantages, chosen_returns = (
+                it.index_select(0, chosen) for it in steps
+            )
+            with low_precision(device, args.bfloat16):
+                means, values, guesses = agent({agent.part: pixels.view(-1, *frames.shape[2:])})
+            log_ratio = gaussian_log_prob(actions - means, log_noise) - old_log_probs
+            ratio = log_ratio.exp()
             clipped = ratio.clamp(1 - args.clip, 1 + args.clip)
-            losses = {
-                "policy_loss": -(torch.minimum(ratio * gain, clipped * gain) * live).mean(),
-                "value_loss": ((values[:, 0] - wanted_values).square() * live).mean(),
-                "hint_loss": (guesses - wanted_hints).square().sum(1).mean(),
-                # Past a limit every action is the same, so nothing else would bring the mean back.
-                "saturation_loss": (means.abs() - 1.2).relu().square().mean(),
+            objective = torch.minimum(ratio * chosen_advantages, clipped * chosen_advantages)
+            terms = {
+                "policy_loss": -(objective * counts).mean(),
+                "value_loss": ((values[:, 0] - chosen_returns).square() * counts).mean(),
+                "hint_loss": (guesses - hints).square().sum(1).mean(),
+                "saturation_loss": (means.abs() - SATURATION).relu().square().mean(),
+                "entropy": gaussian_entropy(log_noise),
             }
             loss = (
-                losses["policy_loss"]
-                + args.value_weight * losses["value_loss"] / spread
-                + args.hint_weight * losses["hint_loss"]
-                + losses["saturation_loss"]
-                - args.entropy_weight * log_noise.sum()
+                terms["policy_loss"]
+                # Scaled as the advantages are, so that the two keep their balance whatever the reward's size.
+                + args.value_weight * terms["value_loss"] / deviation
+                + args.hint_weight * terms["hint_loss"]
+                + args.saturation_weight * terms["saturation_loss"]
+                - args.entropy_weight * terms["entropy"]
             )
-            optimizer.minimize(loss, 1 - run.progress if args.anneal else 1)
-    return {name: value.detach() for name, value in losses.items()} | {
-        "clip_fraction": (ratio != clipped).float().mean(),
-        "saturation": (means.abs() >= 1).float().mean(),
-        "noise": log_noise.detach().exp().mean(),
+            optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+            optimizer.step(rate_share)
+            with torch.no_grad():
+                terms["approx_kl"] = ((ratio - 1 - log_ratio) * counts).mean()
+                terms["clip_fraction"] = ((ratio != clipped) & counts).float().mean()
+                terms["saturation"] = (means.abs() >= 1).float().mean()
+            figures.append(terms)
+    return means_of(figures) | {
+        "explained_variance": explained_variance(rollout.values[:-1][live], returns[live])
     }
 
 
 def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
         envs = run.envs
-        hints = envs.rows(args.rollout_steps, envs.simulator.hints().shape[1])
-        agent = Agent(run.interface, run.action_size(), hints.shape[2], args).to(run.device)
+        agent = Agent(run.interface, run.action_size(), envs.hints().shape[1], args).to(run.device)
+        actor = copy.deepcopy(agent)  # collects while the agent learns
         optimizer = Optimizer((agent.parameters(), args.learning_rate), muon=args.muon)
-        rollout = Rollout(envs, args.rollout_steps)
-        run.start(agent, optimizer=optimizer)
+        rollout, next_rollout = (
+            RolloutBuffer(envs, args.rollout_steps),
+            RolloutBuffer(envs, args.rollout_steps),
+        )
+        run.start(agent, optimizer=optimizer, rollout=rollout)
         while run.going:
-            noise = falling(args.noise, args.final_noise, run.progress, 1)
+            noise = linear_schedule(args.noise, args.final_noise, run.progress)
             log_noise = (
                 agent.log_noise if args.learn_noise else torch.full_like(agent.log_noise, math.log(noise))
             )
-            with low_precision(run.device, args.bfloat16):
-                collect(agent, run, rollout, hints, log_noise)
-            run.report(**update(agent, optimizer, rollout, hints, log_noise, run, args))
+            rate_share = 1 - run.progress if args.anneal else 1
+            copy_weights(actor, agent)
+            acting_noise = log_noise.detach().clone()
+            learn = partial(update, agent, optimizer, rollout, log_noise, rate_share, args)
+            if args.overlap:
+                learning = run.in_background(learn)
+                collect(actor, envs, next_rollout, acting_noise, args)
+                figures = learning.result()
+                rollout.swap(next_rollout)
+            else:
+                collect(actor, envs, rollout, acting_noise, args)
+                figures = learn()
+            run.log(**figures, noise=acting_noise.exp().mean())
         return run.finish()
 
 

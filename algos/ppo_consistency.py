@@ -6,37 +6,42 @@ for a tracking controller to follow.
 
 Departures from the paper:
 - Equation 11 adds its term to an objective that is maximised. It is a penalty here, on the change
-  in the action mean, and never spans two episodes. The paper gives that change no unit; see
-  --consistency-unit.
+  in the action mean, and never spans two episodes. The paper gives that change no unit. At the
+  default --consistency-unit of 0.3, the weight is in effect 11 times its 0.1.
 - The paper's figure of the network is not available. The core is a gated recurrence whose gates
   read only the input (a minimal GRU), so its matrix products run over whole sequences at once.
   Actor and critic share everything below their heads.
+- The critic also reads the simulator's hints, where a task has any.
+- The network is mirror-symmetric, where the task is.
+- Each rollout is collected while the one before is learned from, so its policy is one update old.
+- The action mean pays for passing its limits.
 - Hidden layers use Muon, and the learning rate and the exploration noise fall over the run.
 - A flat success curve moves the curriculum on only above --mastery.
-Table 1 is in benchmarks/sweeps/usv_paper.yaml.
+benchmarks/sweeps/usv_paper.yaml has Table 1, and turns the additions off.
 """
 
+import copy
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, parse_run
-from tiller.algos.toolkit.batch import Tensors
+from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
-from tiller.algos.toolkit.exploration import falling
-from tiller.algos.toolkit.layers import (
-    Normalizer,
-    PixelConvolution,
-    full_precision,
-    low_precision,
-    update_normalizers,
-)
+from tiller.algos.toolkit.encoder import Encoder, ImageEmbedding, update_normalizers
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
+from tiller.algos.toolkit.exploration import linear_schedule
+from tiller.algos.toolkit.layers import copy_weights, mlp
 from tiller.algos.toolkit.optimizer import Optimizer
-from tiller.algos.toolkit.rollout import Rollout
+from tiller.algos.toolkit.precision import full_precision, low_precision
+from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
 from tiller.algos.toolkit.run import Run
+from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob, means_of
+from tiller.algos.toolkit.symmetry import MirrorSymmetry, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
@@ -60,10 +65,16 @@ class Args(RunArgs):
     """The change of action that counts as 1 in that penalty. Actions run from -1 to 1."""
     hidden_size: PositiveInt = 128
     """The width of the hidden layers."""
-    memory_size: PositiveInt = 64
-    """The width of the recurrent state."""
+    memory_size: NonNegativeInt = 64
+    """The width of the recurrent state. 0 is a network without memory."""
+    symmetric: bool = False
+    """Share weights between left and right, so that a mirrored scene gets the mirrored command."""
+    critic_hints: bool = False
+    """Let the critic read what the simulator knows and the policy does not."""
     rollout_steps: PositiveInt = 16
     """Steps of each environment between updates."""
+    overlap: bool = True
+    """Collect each rollout while learning from the one before, which a second core can do at once."""
     minibatches: PositiveInt = 4
     """Gradient steps an epoch. Each takes whole sequences."""
     epochs: PositiveInt = 1
@@ -84,20 +95,30 @@ class Args(RunArgs):
     """How far an action's probability may move in one update."""
     value_weight: NonNegativeFloat = 0.5
     """The weight of the critic's loss."""
+    entropy_weight: NonNegativeFloat = 0.0
+    """The bonus for a wider deviation, with --learn-noise."""
+    saturation_weight: NonNegativeFloat = 1.0
+    """The weight of the penalty on an action mean beyond its limits."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Longer gradients are scaled down to this length."""
     first_mean: float = 0.5
     """Where the first action, the speed, starts. A vehicle that stands still learns nothing."""
     noise: PositiveFloat = 0.6
     """The deviation of exploration noise at the start. Actions run from -1 to 1."""
     final_noise: PositiveFloat = 0.5
     """The same at the end. A policy that learns under noise keeps clear of things."""
+    learn_noise: bool = False
+    """Learn the deviation, from --noise on, and not lower it by the schedule."""
     bfloat16: bool = True
     """Compute in bfloat16 where the processor has it."""
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: Defaults = {
     "navigate": {
-        "total_steps": 16_000_000,
+        "total_steps": 5_000_000,
         "num_envs": 512,
+        "learning_rate": 8e-3,
+        "lesson_episodes": 1500,
         "success_reward": 5.0,
         "progress_reward": 0.1,
         "turn_penalty": 0.05,
@@ -119,74 +140,103 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-class VectorEmbedding(nn.Module):
-    def __init__(self, interface: Interface, part: str, size: int) -> None:
-        super().__init__()
-        self.normalizer = Normalizer(interface, [part])
-        self.features = nn.Linear(self.normalizer.size, size)
-
-    def forward(self, observations: Tensors) -> Tensor:
-        features: Tensor = self.features(self.normalizer(observations))
-        return features
+SATURATION = 1.2  # past the limits every action is the same, so only a penalty brings a mean back
 
 
-class ImageEmbedding(nn.Module):
-    def __init__(self, interface: Interface, part: str, size: int) -> None:
-        super().__init__()
+class VectorEmbedding(Encoder):
+    def __init__(self, interface: Interface, part: str, width: int) -> None:
+        super().__init__(interface, [part])
         self.part = part
-        height, width, channels = interface.observation[part].shape
-        # Tall patches, since bearing matters more than height.
-        self.patches = PixelConvolution(channels, 8, (6, 3), (6, 3))
-        self.features = nn.Linear(8 * (height // 6) * (width // 3), size)
+        self.features = nn.Linear(self.size, width if self.size > width // 2 else width // 2)
 
-    def forward(self, observations: Tensors) -> Tensor:
-        maps = self.patches(observations[self.part]).relu_()
-        features: Tensor = self.features(maps.permute(0, 2, 3, 1).flatten(1))
+    def forward(self, observation: Tensors) -> Tensor:
+        features: Tensor = self.features(super().forward(observation))
         return features
 
 
 class Agent(nn.Module):
-    def __init__(self, interface: Interface, actions: int, args: Args) -> None:
+    def __init__(self, interface: Interface, actions: int, args: Args, hints: int = 0) -> None:
         super().__init__()
         width, self.memory_size = args.hidden_size, args.memory_size
         embeddings: list[ImageEmbedding | VectorEmbedding] = [
             ImageEmbedding(interface, name, width // 8)
             if part.dtype == "uint8"
-            else VectorEmbedding(interface, name, width if part.shape[0] > width // 2 else width // 2)
+            else VectorEmbedding(interface, name, width)
             for name, part in interface.observation.items()
         ]
         self.embeddings = nn.ModuleList(embeddings)
         self.mixer = nn.Linear(sum(it.features.out_features for it in embeddings), width)
-        self.core = nn.Linear(width, 2 * self.memory_size)
+        self.core = nn.Linear(width, 2 * self.memory_size) if self.memory_size else None
         self.trunk = nn.Linear(width + self.memory_size, width)
         self.actor = nn.Linear(width, actions)
-        self.critic = nn.Linear(width, 1)
+        self.critic = mlp(width + hints, width // 2, 1) if hints else nn.Linear(width, 1)
+        self.reads_hints = hints > 0
+        self.log_noise = (
+            nn.Parameter(torch.full((actions,), math.log(args.noise))) if args.learn_noise else None
+        )
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.orthogonal_(layer.weight, 0.01 if layer is self.actor else 1.0)
                 nn.init.zeros_(layer.bias)
-        # Gates start out keeping from 2 to 50 steps, since short sequences seldom teach a long memory.
-        self.core.bias.data[: self.memory_size] = torch.linspace(0, 4, self.memory_size)
+        if self.core:
+            # Gates start out keeping from 2 to 50 steps, since short sequences seldom teach a long memory.
+            self.core.bias.data[: self.memory_size] = torch.linspace(0, 4, self.memory_size)
         self.actor.bias.data[0] = args.first_mean
 
-    def forward(self, observations: Tensors, first: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Action means, values and the last memory. `first` is time by environment; observations are flat."""
+    def encode(self, observations: Tensors, first: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Features and the last memory. `first` is time by environment; the rest is flat."""
         mixed = self.mixer(torch.cat([embed(observations) for embed in self.embeddings], 1).relu_()).relu_()
-        gate, candidate = self.core(mixed).view(*first.shape, -1).chunk(2, -1)
-        kept = gate.float().sigmoid()  # bfloat16 cannot tell a slow gate from a shut one
-        added, kept = (1 - kept) * candidate, kept * ~first[..., None]
-        memories = []
-        for added_now, kept_now in zip(added, kept, strict=True):
-            memory = torch.addcmul(added_now, kept_now, memory)
-            memories.append(memory)
-        features = self.trunk(torch.cat([mixed, torch.cat(memories).to(mixed.dtype)], 1)).relu_()
-        with full_precision(features.device):
-            features = features.float().view(*first.shape, -1)
-            return self.actor(features), self.critic(features)[..., 0], memory
+        if self.core:
+            gate, candidate = self.core(mixed).view(*first.shape, -1).chunk(2, -1)
+            kept = gate.float().sigmoid()  # bfloat16 cannot tell a slow gate from a shut one
+            added, kept = (1 - kept) * candidate, kept * ~first[..., None]
+            memories = []
+            for added_now, kept_now in zip(added, kept, strict=True):
+                memory = torch.addcmul(added_now, kept_now, memory)
+                memories.append(memory)
+            mixed = torch.cat([mixed, torch.cat(memories).to(mixed.dtype)], 1)
+        return self.trunk(mixed).relu_().float(), memory
 
-    def decide(self, observation: Tensors, memory: Tensor) -> tuple[Tensor, Tensor]:
-        mean, _, memory = self(observation, torch.zeros_like(memory[None, :, 0], dtype=torch.bool), memory)
-        return mean[0], memory
+    def forward(
+        self, observations: Tensors, hints: Tensor, first: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Action means and values, time by environment, and the last memory."""
+        features, memory = self.encode(observations, first, memory)
+        with full_precision(features.device):
+            values = self.critic(torch.cat([features, hints], 1) if self.reads_hints else features)
+            return self.actor(features).view(*first.shape, -1), values.view(first.shape), memory
+
+    def decide(self, observation: Tensors, memory: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        """What a policy file computes."""
+        if memory is None:
+            means: Tensor = self.actor(self.encode(observation, torch.zeros(0), torch.zeros(0))[0])
+            return means
+        features, memory = self.encode(
+            observation, torch.zeros_like(memory[None, :, 0], dtype=torch.bool), memory
+        )
+        return self.actor(features), memory
+
+
+def mirror_symmetry(agent: Agent, mirrors: dict[str, Any]) -> MirrorSymmetry:
+    symmetry = MirrorSymmetry()
+    for embedding in agent.embeddings:
+        if isinstance(embedding, ImageEmbedding):
+            symmetry.tie_image(embedding)
+        elif isinstance(embedding, VectorEmbedding):
+            mirror = signed_permutation(mirrors[embedding.part])
+            symmetry.tie_statistics(embedding, mirror)
+            symmetry.tie(embedding.features, inputs=mirror)
+    for layer in filter(None, (agent.mixer, agent.core, agent.trunk)):
+        symmetry.tie(layer)
+    symmetry.tie(agent.actor, outputs=signed_permutation(mirrors["action"]))
+    if not agent.reads_hints:
+        symmetry.tie(agent.critic, outputs=unchanged)
+    return symmetry
+
+
+def clipped_objective(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """PPO's objective: a step gains nothing from moving an action's probability further than `clip`."""
+    return torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
 
 
 def consistency_loss(means: Tensor, first: Tensor) -> Tensor:
@@ -195,63 +245,99 @@ def consistency_loss(means: Tensor, first: Tensor) -> Tensor:
     return (means.diff(dim=0).square().sum(-1) * same_episode).sum() / same_episode.sum().clamp(min=1)
 
 
-def log_prob(action: Tensor, mean: Tensor, noise: float) -> Tensor:
-    """Of a Gaussian, less the constant that cancels in a ratio."""
-    return -0.5 * ((action - mean) / noise).square().sum(-1)
-
-
 @torch.no_grad()
-def collect(agent: Agent, run: Run, rollout: Rollout, memory: Tensor, noise: float) -> None:
-    envs = run.envs
-    for step in range(len(rollout.actions) + 1):
-        mean, value, next_memory = agent(envs.observation, envs.first[None], memory)
-        rollout.observe(step, envs, value[0])
-        if step < len(rollout.actions):
-            action = mean[0] + noise * torch.randn_like(mean[0])
-            rollout.act(step, envs, action, log_prob(action, mean[0], noise))
-            memory.copy_(next_memory)
+def collect(
+    actor: Agent, envs: TorchEnvs, rollout: RolloutBuffer, memory: Tensor, log_noise: Tensor, args: Args
+) -> None:
+    rollout.memory, rollout.full = memory.clone(), True
+    noise = torch.stack([envs.randn(len(log_noise)) for _ in range(args.rollout_steps)]) * log_noise.exp()
+    rollout.log_probs[:] = gaussian_log_prob(noise, log_noise)
+    with low_precision(envs.device, args.bfloat16):
+        for step in range(args.rollout_steps + 1):
+            for name, part in envs.observation.items():
+                rollout.observations[name][step] = part
+            rollout.first[step] = envs.first
+            if actor.reads_hints:
+                rollout.hints[step] = envs.hints()
+            means, values, next_memory = actor(
+                envs.observation, rollout.hints[step], envs.first[None], memory
+            )
+            rollout.values[step] = values[0]
+            if step < args.rollout_steps:  # the last look is only for its value
+                rollout.actions[step] = actions = means[0] + noise[step]
+                rollout.rewards[step], rollout.terminated[step] = envs.step(actions)
+                memory.copy_(next_memory)
 
 
 def update(
-    agent: Agent, optimizer: Optimizer, rollout: Rollout, memory: Tensor, noise: float, run: Run, args: Args
+    agent: Agent,
+    optimizer: Optimizer,
+    symmetry: MirrorSymmetry,
+    rollout: RolloutBuffer,
+    log_noise: Tensor,
+    rate_share: float,
+    args: Args,
 ) -> dict[str, Tensor]:
-    live = rollout.live
-    advantages, returns, spread = rollout.targets(args.gamma, args.gae_lambda)
+    if not rollout.full:
+        return {}
+    live, device = rollout.live, rollout.values.device
+    advantages = estimate_advantages(rollout, args.gamma, args.gae_lambda)
+    returns = advantages + rollout.values[:-1]
+    deviation = advantages[live].std(correction=0) + 1e-6
+    advantages = (advantages - advantages[live].mean()) / deviation
+    figures = []
     for _ in range(args.epochs):
-        for chosen in torch.randperm(args.num_envs).to(run.device).chunk(args.minibatches):
+        for chosen in torch.randperm(args.num_envs).to(device).chunk(args.minibatches):
             observations = {
                 name: it[:-1].index_select(1, chosen).flatten(0, 1)
                 for name, it in rollout.observations.items()
             }
-            first, weights = rollout.first[:-1, chosen], live[:, chosen] / live[:, chosen].sum().clamp(min=1)
-            with low_precision(run.device, args.bfloat16):
-                means, values, _ = agent(observations, first, memory[chosen])
-            ratio = (log_prob(rollout.actions[:, chosen], means, noise) - rollout.log_probs[:, chosen]).exp()
-            gain, clipped = advantages[:, chosen], ratio.clamp(1 - args.clip, 1 + args.clip)
-            losses = {
-                "policy_loss": -(torch.minimum(ratio * gain, clipped * gain) * weights).sum(),
+            hints, first = rollout.hints[:-1, chosen].flatten(0, 1), rollout.first[:-1, chosen]
+            weights = live[:, chosen] / live[:, chosen].sum().clamp(min=1)
+            with low_precision(device, args.bfloat16):
+                means, values, _ = agent(observations, hints, first, rollout.memory[chosen])
+            log_ratio = (
+                gaussian_log_prob(rollout.actions[:, chosen] - means, log_noise)
+                - rollout.log_probs[:, chosen]
+            )
+            ratio = log_ratio.exp()
+            terms = {
+                "policy_loss": -(clipped_objective(ratio, advantages[:, chosen], args.clip) * weights).sum(),
                 "value_loss": ((values - returns[:, chosen]).square() * weights).sum(),
                 "consistency_loss": consistency_loss(means / args.consistency_unit, first),
-                # Past a limit every action is the same, so nothing else would bring the mean back.
-                "saturation_loss": (means.abs() - 1.2).relu().square().mean(),
+                "saturation_loss": (means.abs() - SATURATION).relu().square().mean(),
+                "entropy": gaussian_entropy(log_noise),
             }
             loss = (
-                losses["policy_loss"]
-                + args.value_weight * losses["value_loss"] / spread
-                + args.consistency * losses["consistency_loss"]
-                + losses["saturation_loss"]
+                terms["policy_loss"]
+                # Scaled as the advantages are, so that the two keep their balance whatever the reward's size.
+                + args.value_weight * terms["value_loss"] / deviation
+                + args.consistency * terms["consistency_loss"]
+                + args.saturation_weight * terms["saturation_loss"]
+                - args.entropy_weight * terms["entropy"]
             )
-            optimizer.minimize(loss, 1 - run.progress if args.anneal else 1)
-    return {name: value.detach() for name, value in losses.items()} | {
-        "clip_fraction": ((ratio != clipped) * weights).sum(),
-        "saturation": (means.abs() >= 1).float().mean(),
+            optimizer.zero_grad()
+            loss.backward()
+            symmetry.average_gradients()
+            nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+            optimizer.step(rate_share)
+            with torch.no_grad():
+                terms["approx_kl"] = ((ratio - 1 - log_ratio) * weights).sum()
+                terms["clip_fraction"] = (((ratio - 1).abs() > args.clip) * weights).sum()
+                terms["saturation"] = (means.abs() >= 1).float().mean()
+            figures.append(terms)
+    return means_of(figures) | {
+        "explained_variance": explained_variance(rollout.values[:-1][live], returns[live])
     }
 
 
 def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
-        envs = run.envs
-        agent = Agent(run.interface, run.action_size(), args).to(run.device)
+        envs, actions = run.envs, run.action_size()
+        hints = envs.hints().shape[1] if args.critic_hints else 0
+        agent = Agent(run.interface, actions, args, hints).to(run.device)
+        symmetry = mirror_symmetry(agent, run.mirrors()) if args.symmetric else MirrorSymmetry()
+        actor = copy.deepcopy(agent)  # collects while the agent learns
         shared = [weight for name, weight in agent.named_parameters() if not name.startswith("critic")]
         optimizer = Optimizer(
             (shared, args.learning_rate),
@@ -261,16 +347,32 @@ def train(args: Args) -> dict[str, Any]:
         curriculum = Curriculum(
             args.curriculum, envs.simulator.lessons, args.lesson_episodes, args.flat_slope, args.mastery
         )
-        rollout = Rollout(envs, args.rollout_steps)
+        rollout, next_rollout = (
+            RolloutBuffer(envs, args.rollout_steps),
+            RolloutBuffer(envs, args.rollout_steps),
+        )
         memory = torch.zeros(args.num_envs, args.memory_size, device=run.device)
-        run.start(agent, curriculum, memory, optimizer=optimizer)
+        run.start(agent, curriculum, memory, optimizer=optimizer, rollout=rollout)
         while run.going:
-            noise = falling(args.noise, args.final_noise, run.progress, 1)
+            noise = linear_schedule(args.noise, args.final_noise, run.progress)
+            scheduled = torch.full((actions,), math.log(noise), device=run.device)
+            log_noise = scheduled if agent.log_noise is None else agent.log_noise
+            rate_share = 1 - run.progress if args.anneal else 1
             update_normalizers(agent, envs.observation)
-            first_memory = memory.clone()
-            with low_precision(run.device, args.bfloat16):
-                collect(agent, run, rollout, memory, noise)
-            run.report(**update(agent, optimizer, rollout, first_memory, noise, run, args), noise=noise)
+            symmetry.average_weights()
+            copy_weights(actor, agent)
+            acting_noise = log_noise.detach().clone()
+            learn = partial(update, agent, optimizer, symmetry, rollout, log_noise, rate_share, args)
+            if args.overlap:
+                learning = run.in_background(learn)
+                collect(actor, envs, next_rollout, memory, acting_noise, args)
+                figures = learning.result()
+                rollout.swap(next_rollout)
+            else:
+                collect(actor, envs, rollout, memory, acting_noise, args)
+                figures = learn()
+            envs.simulator.lesson = curriculum.update(*envs.outcomes(), run.progress)
+            run.log(**figures, noise=acting_noise.exp().mean())
         return run.finish()
 
 

@@ -17,9 +17,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, parse_run
-from tiller.algos.toolkit.batch import Tensors
-from tiller.algos.toolkit.exploration import epsilon_greedy, falling
+from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.envs import Tensors
+from tiller.algos.toolkit.exploration import epsilon_greedy, linear_schedule
 from tiller.algos.toolkit.run import Run
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import Fraction
@@ -42,7 +42,7 @@ class Args(RunArgs):
     """The same from halfway through the run."""
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULTS: Defaults = {
     "line": {
         "total_steps": 3_000_000,
         "num_envs": 1024,
@@ -94,14 +94,14 @@ def train(args: Args) -> dict[str, Any]:
         table = Table(run.interface, choices).to(run.device)
         run.start(table)
         while run.going:
-            epsilon = falling(args.epsilon, args.final_epsilon, run.progress, 0.5)
+            epsilon = linear_schedule(args.epsilon, args.final_epsilon, run.progress, 0.5)
             observation = envs.observation
-            actions = epsilon_greedy(table.decide(observation), choices, epsilon)
+            actions = epsilon_greedy(table.decide(observation), choices, epsilon, envs.generator)
             rewards, terminated = envs.step(actions)
             targets = rewards + args.gamma * table(envs.observation).amax(1) * ~terminated
             rate = args.learning_rate * (1 - run.progress if args.anneal else 1)
             errors = table.learn(observation, actions, targets, ~envs.first, rate)
-            run.report(value_loss=errors.square().mean(), epsilon=epsilon)
+            run.log(value_loss=errors.square().mean(), epsilon=epsilon)
         return run.finish()
 
 

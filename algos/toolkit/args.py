@@ -1,24 +1,37 @@
 """The flags that every trainer has, and how per-task defaults and a resumed run fill them in."""
 
-import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
+from tiller.algos.toolkit.runtime.stored import Source, read_config
+from tiller.algos.toolkit.runtime.threads import default_threads
 from tiller.common.errors import UserError
 from tiller.common.flags import Fraction, Seed, checked, field_hints, parse, peek
 from tiller.envs.interface import Options, Rate
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.tasks import TASKS
+from tiller.envs.vehicles import Vehicle, load_vehicle
 
-RUN_FORMAT = 1
+__all__ = ["Defaults", "RunArgs", "flatten", "parse_run", "read_config"]
+
 DEFAULT_VALIDATIONS = 20
 # These leave what is learned alone, or only lengthen it.
-FREE_ON_RESUME = ("total_steps", "resume", "device", "threads", "watch", "checkpoint_seconds")
+FREE_ON_RESUME = ("total_steps", "resume", "device", "threads", "watch", "checkpoint_seconds", "arm")
+# These shape a network's weights, so --init-from takes them over.
+NETWORK_FLAGS = (
+    "hidden_size",
+    "memory_size",
+    "network",
+    "variant",
+    "symmetric",
+    "critic_hints",
+    "learn_noise",
+)
 
 
 @dataclass
@@ -37,12 +50,14 @@ class RunArgs:
     """The folder to make for this run. None is a new one under runs/."""
     resume: Path | None = None
     """A run folder to go on with, under its own flags."""
-    init_from: Path | None = None
-    """A run folder whose weights start this new run."""
+    init_from: str | None = None
+    """A run folder, policy file or shipped policy to start from. Its task, sensors and network carry over."""
+    arm: str | None = None
+    """A name for this run's settings. Reports pool the seeds of one arm."""
     device: str = "cpu"
     """cpu, cuda or any other torch device."""
-    threads: PositiveInt = 1
-    """Processor threads. One lets runs go side by side; more help the larger networks."""
+    threads: PositiveInt = field(default_factory=default_threads)
+    """Processor threads: OMP_NUM_THREADS, or else one a core, up to 8. Use 1 for runs side by side."""
     watch: bool = False
     """Show one vehicle, its inputs and its reward while training."""
     wandb: Literal["offline", "online", "disabled"] = "offline"
@@ -83,20 +98,39 @@ class RunArgs:
 
 
 Args = TypeVar("Args", bound=RunArgs)
+Flags = dict[str, Any]
+# A row for each task that a script trains: its flags and the task's, or a function from the vehicle to them.
+Defaults = dict[str, Flags | Callable[[Vehicle], Flags]]
 
 
-def parse_run(
-    kind: type[Args], defaults: dict[str, dict[str, Any]], argv: Sequence[str] | None = None
-) -> Args:
-    """`defaults` has a row for each task that the script trains, which may set that task's options too."""
+def parse_run(kind: type[Args], defaults: Defaults, argv: Sequence[str] | None = None) -> Args:
+    """The command line, over what --init-from brings, over the task's row of `defaults`."""
     argv = sys.argv[1:] if argv is None else argv
-    resumed = peek("resume", argv)
-    if resumed not in (None, "None"):
-        return _parse_resumed(kind, Path(str(resumed)), argv)
-    env = peek("env", argv) or next(iter(defaults))
+    resumed, source = (None if it == "None" else it for it in (peek("resume", argv), peek("init_from", argv)))
+    if resumed:
+        return _parse_resumed(kind, Path(resumed), argv)
+    earlier = Source.open(source) if source else None
+    env = peek("env", argv) or (earlier.flags["env"] if earlier else next(iter(defaults)))
     if env not in defaults:
         raise UserError(f"--env {env}: this script trains {' or '.join(defaults)}")
-    return parse(kind, argv, _build(kind, {"env": env} | defaults[env]))
+    row = defaults[env]
+    if callable(row):
+        named = peek("vehicle", argv)
+        row = row(
+            earlier.vehicle if earlier and not named else load_vehicle(named or TASKS[env].options.vehicle)
+        )
+    flags = {"env": env} | row
+    if earlier:
+        if earlier.flags["env"] != env:
+            raise UserError(f"--init-from {source} is for {earlier.flags['env']}, not for {env}")
+        own = {it.name: it.default for it in fields(kind)}
+        # A flag that an earlier release lacked was as its class gives it.
+        flags |= {name: earlier.flags.get(name, own[name]) for name in NETWORK_FLAGS if name in own}
+        flags |= {name: earlier.flags[name] for name in earlier.flags.keys() & TASKS[env].options.remembered}
+        flags |= {"vehicle": earlier.flags["vehicle"]} | (
+            {"curriculum": "none"} if "curriculum" in own else {}
+        )
+    return parse(kind, argv, _build(kind, flags))
 
 
 def flatten(args: RunArgs) -> dict[str, Any]:
@@ -104,20 +138,6 @@ def flatten(args: RunArgs) -> dict[str, Any]:
     flags = asdict(args)
     options: dict[str, Any] = flags.pop("task")
     return flags | options
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    path = folder / "config.json"
-    if not path.is_file():
-        raise UserError(f"{folder} is not a run folder: it has no config.json")
-    try:
-        config: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
-        version, _ = config["format"], config["args"]["env"]
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged") from None
-    if version != RUN_FORMAT:
-        raise UserError(f"{path} has run format {version}; upgrade Tiller, which reads {RUN_FORMAT}")
-    return config
 
 
 def _build(kind: type[Args], flags: dict[str, Any]) -> Args:

@@ -36,23 +36,23 @@ class Curriculum:
         self._curve: list[float] = []
         self._successes = self._episodes = 0.0
 
-    def update(self, tally: dict[str, float], progress: float) -> None:
-        """Take in the episodes just finished. `progress` is the share of the run done."""
+    def update(self, episodes: int, successes: int, progress: float) -> int:
+        """Take in the episodes just finished, and the share of the run done. Returns the lesson."""
         if self.lesson == self._last:
-            return
+            return self.lesson
         if self._schedule == "fixed":
             self.lesson = min(int(progress / self._share * self._last), self._last)
-            return
-        self._episodes += tally["episodes"]
-        self._successes += tally["episodes"] * tally.get("success_rate", 0.0)
-        if self._episodes < self._episodes_a_point:
-            return
-        self._curve = [*self._curve, self._successes / self._episodes][-self._points :]
-        self._successes = self._episodes = 0.0
-        full = len(self._curve) == self._points
-        # A curve that is flat at the bottom is no mastery.
-        if full and abs(slope(self._curve)) < self._flat and np.mean(self._curve) >= self._mastery:
-            self.lesson, self._curve = self.lesson + 1, []
+            return self.lesson
+        self._episodes += episodes
+        self._successes += successes
+        if self._episodes >= self._episodes_a_point:
+            self._curve = [*self._curve, self._successes / self._episodes][-self._points :]
+            self._successes = self._episodes = 0.0
+            full = len(self._curve) == self._points
+            # A curve that is flat at the bottom is no mastery.
+            if full and abs(slope(self._curve)) < self._flat and np.mean(self._curve) >= self._mastery:
+                self.lesson, self._curve = self.lesson + 1, []
+        return self.lesson
 
     def state_dict(self) -> dict[str, Any]:
         return {"lesson": self.lesson, "curve": self._curve, "counts": [self._successes, self._episodes]}

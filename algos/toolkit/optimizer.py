@@ -6,8 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.layers import has_bfloat16
+from tiller.algos.toolkit.precision import has_bfloat16
 
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-5,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+}
 MOMENTUM = 0.9
 MIN_HIDDEN_SIDE = 16  # a thinner matrix is a head, whose few rows should not be made orthogonal
 # A quintic that takes every singular value near one in a few rounds (Jordan et al., 2024).
@@ -17,16 +25,14 @@ MIN_BFLOAT16_SIDE = 96  # a smaller product takes longer to set up in bfloat16 t
 
 
 class Optimizer:
-    """torch's own Muon takes no convolutions, and needs bfloat16, which most laptops only emulate."""
+    """torch's own Muon takes no convolutions, and needs bfloat16, which most laptops only emulate. Its Adam
+    class takes longer to call than these small networks take to step.
+    """
 
-    def __init__(
-        self, *groups: tuple[Iterable[nn.Parameter], float], muon: bool, max_norm: float = 1.0
-    ) -> None:
+    def __init__(self, *groups: tuple[Iterable[nn.Parameter], float], muon: bool) -> None:
         """Each group is some parameters and their learning rate."""
         listed = [(list(parameters), rate) for parameters, rate in groups]
-        self._parameters = [it for parameters, _ in listed for it in parameters]
-        self._rates = [rate for _, rate in listed]
-        self._max_norm = max_norm
+        self.parameters = [it for parameters, _ in listed for it in parameters]
 
         def hidden(weight: Tensor) -> bool:
             return muon and weight.ndim > 1 and min(len(weight), weight[0].numel()) >= MIN_HIDDEN_SIDE
@@ -34,36 +40,51 @@ class Optimizer:
         self._hidden = [
             (it, rate, torch.zeros_like(it)) for group, rate in listed for it in group if hidden(it)
         ]
-        rest = [{"params": [it for it in group if not hidden(it)], "lr": rate} for group, rate in listed]
-        self._adam = torch.optim.Adam(rest, eps=1e-5, fused=True)
+        self._rest = [
+            ([(it, _adam_state(it)) for it in group if not hidden(it)], rate) for group, rate in listed
+        ]
 
-    def minimize(self, loss: Tensor, rate_share: float = 1.0) -> None:
-        """One clipped gradient step, at this share of the learning rates."""
-        for parameter in self._parameters:
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
             parameter.grad = None
-        loss.backward(inputs=self._parameters)
-        nn.utils.clip_grad_norm_(self._parameters, self._max_norm, foreach=True)
-        for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group["lr"] = rate * rate_share
-        self._adam.step()
-        with torch.no_grad():
-            for weight, rate, momentum in self._hidden:
-                if weight.grad is not None:
-                    momentum.lerp_(weight.grad, 1 - MOMENTUM)
-                    direction = orthogonalize(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
-                    # This makes a step as large as Adam's, so that one rate serves both.
-                    weight.sub_(
-                        direction.view(weight.shape),
-                        alpha=rate * rate_share * 0.2 * max(direction.shape) ** 0.5,
-                    )
+
+    @torch.no_grad()
+    def step(self, rate_share: float = 1.0) -> None:
+        """One gradient step, at this share of the learning rates."""
+        for group, rate in self._rest:
+            if rows := [(it, it.grad, *state.values()) for it, state in group if it.grad is not None]:
+                weights, gradients, steps, means, squares = zip(*rows, strict=True)
+                torch._foreach_add_(steps, 1)
+                torch._fused_adam_(
+                    weights, gradients, means, squares, (), steps, lr=rate * rate_share, **ADAM
+                )
+        for weight, rate, momentum in self._hidden:
+            if weight.grad is not None:
+                momentum.lerp_(weight.grad, 1 - MOMENTUM)
+                direction = orthogonalize(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
+                # This makes a step as large as Adam's, so that one rate serves both.
+                size = rate * rate_share * 0.2 * max(direction.shape) ** 0.5
+                weight.sub_(direction.view(weight.shape), alpha=size)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"adam": self._adam.state_dict(), "momenta": [momentum for *_, momentum in self._hidden]}
+        states = dict(enumerate(state for group, _ in self._rest for _, state in group))
+        return {"adam": {"state": states}, "momenta": [momentum for *_, momentum in self._hidden]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._adam.load_state_dict(state["adam"])
-        for (*_, momentum), saved in zip(self._hidden, state["momenta"], strict=True):
+        own = self.state_dict()
+        for place, saved in state["adam"]["state"].items():
+            for name, tensor in own["adam"]["state"][place].items():
+                tensor.copy_(saved[name])
+        for momentum, saved in zip(own["momenta"], state["momenta"], strict=True):
             momentum.copy_(saved)
+
+
+def _adam_state(weight: Tensor) -> dict[str, Tensor]:
+    return {
+        "step": weight.new_zeros(()),
+        "exp_avg": torch.zeros_like(weight),
+        "exp_avg_sq": torch.zeros_like(weight),
+    }
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

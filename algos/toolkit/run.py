@@ -1,34 +1,39 @@
 """One training run: everything round a script's loop that is not the algorithm."""
 
+import errno
 import math
 import shlex
 import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.args import RunArgs, read_config
-from tiller.algos.toolkit.batch import Batch
 from tiller.algos.toolkit.curriculum import Curriculum
+from tiller.algos.toolkit.envs import TorchEnvs
 from tiller.algos.toolkit.runtime import shipping
 from tiller.algos.toolkit.runtime.checkpoint import (
     Saved,
     load_checkpoint,
     restore,
     save_checkpoint,
-    take_weights,
 )
 from tiller.algos.toolkit.runtime.display import Display
 from tiller.algos.toolkit.runtime.export import TorchPolicy
 from tiller.algos.toolkit.runtime.machine import keep_freed_memory, usable_device
-from tiller.algos.toolkit.runtime.run_folder import RunFolder
+from tiller.algos.toolkit.runtime.run_folder import RunFolder, check_nothing_to_lose
+from tiller.algos.toolkit.runtime.threads import Learner, Result
 from tiller.algos.toolkit.runtime.validation import Validator
+from tiller.algos.toolkit.runtime.warm_start import take_weights, vehicle_to_keep
 from tiller.common.errors import INTERRUPTED_STATUS, UserError
 from tiller.envs.core.jit import SOURCES_DIGEST, announce_compiling
 from tiller.envs.tasks import TASKS
@@ -38,25 +43,29 @@ LOG_ROWS = 1000  # at most, over a run
 
 
 class Run:
-    """A context manager. Call `start` once, `report` after each update while `going`, then `finish`."""
+    """A context manager. Call `start` once, `log` after each update while `going`, then `finish`."""
 
     def __init__(self, args: RunArgs, script: str) -> None:
         self.args = args
         self.device = usable_device(args.device)
-        torch.set_num_threads(args.threads)
         torch.manual_seed(args.seed)
         announce_compiling()
         keep_freed_memory()
-        self._algorithm = Path(script).stem
+        self._script = Path(script)
+        self._algorithm = self._script.stem
         # A resumed run keeps its vehicle, whatever has become of the file.
-        vehicle = Vehicle.model_validate(read_config(args.resume)["vehicle"]) if args.resume else None
+        vehicle = (
+            Vehicle.model_validate(read_config(args.resume)["vehicle"])
+            if args.resume
+            else vehicle_to_keep(args)
+        )
         simulator = TASKS[args.env].simulator(args.num_envs, args.task, vehicle)
-        simulator.configure(threads=args.threads, action_repeat=args.action_repeat)
+        self._learner = Learner(simulator, args.threads, args.action_repeat)
         self.interface = simulator.interface
         self._display = Display(args, simulator)
-        self.envs = Batch(simulator, self.device, self._display.show_vehicle)
+        self.envs = TorchEnvs(simulator, self.device, self._after_step)
         self._validator = Validator(args, self.interface)
-        self._record: RunFolder | None = None
+        self._folder: RunFolder | None = None
         self._counts: dict[str, Any] = {
             "steps": 0,
             "rows": 0,
@@ -72,17 +81,17 @@ class Run:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._leave_loop()
-        if self._record:
-            self._record.close(failed=error is not None)
+        if self._folder:
+            self._folder.close(failed=error is not None)
             if isinstance(error, KeyboardInterrupt):
-                command = shlex.join(
-                    [*sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1], "--resume", str(self.folder)]
-                )
-                print(
-                    f"Stopped and saved at step {self._counts['steps']:,}. Go on with:\n  {command}",
-                    file=sys.stderr,
-                )
+                steps, command = self._counts["steps"], self._resume_command()
+                print(f"Stopped and saved at step {steps:,}. Go on with:\n  {command}", file=sys.stderr)
                 sys.exit(INTERRUPTED_STATUS)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise UserError(
+                    f"the disk that holds {self.folder} is full. Make room, and go on from the last "
+                    f"checkpoint with: {self._resume_command()}"
+                ) from None
         if isinstance(error, FloatingPointError):
             raise UserError(
                 f"{error} is not finite at step {self.envs.steps:,}; the last good checkpoint is kept in "
@@ -91,8 +100,8 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        assert self._record, "call start first"
-        return self._record.folder
+        assert self._folder, "call start first"
+        return self._folder.folder
 
     @property
     def progress(self) -> float:
@@ -120,6 +129,18 @@ class Run:
             )
         return len(self.interface.actions)
 
+    def mirrors(self) -> dict[str, Any]:
+        """What the task's mirror makes of each vector 1, 2, 3 and so on, for a symmetric network."""
+        parts = self.interface.observation.items()
+        sizes = {name: part.shape[0] for name, part in parts if len(part.shape) == 1}
+        sizes["action"] = len(self.interface.actions)
+        try:
+            return {
+                name: self.args.task.mirrored(name, np.arange(1, 1 + size)) for name, size in sizes.items()
+            }
+        except KeyError:
+            raise UserError(f"this {self.args.env} task has no mirror image; use --no-symmetric") from None
+
     def start(
         self,
         agent: nn.Module,
@@ -138,14 +159,16 @@ class Run:
         for trial in shipping.closing_trials(args, TorchPolicy(agent, self.interface)).values():
             trial.simulator(1)  # a mistake in these flags should not wait for the end
         self.envs.simulator.lesson = self._curriculum.lesson
-        self.envs.restart(args.seed)
+        self.envs.reset(args.seed)
         resuming = args.resume and (args.resume / "checkpoint.pt").exists()
+        if args.resume and not resuming:
+            check_nothing_to_lose(args.resume)
         if args.init_from and not resuming:
-            take_weights(args.init_from, self._parts)
-        self._record = RunFolder(args, self._algorithm, self.interface)
+            take_weights(args.init_from, self._parts, self.envs)
+        self._folder = RunFolder(args, self._script, self.interface)
         if resuming:
             self._load()
-        self._record.start(self._counts["rows"])
+        self._folder.start(self._counts["rows"])
         self._save()
         if threading.current_thread() is threading.main_thread():
             self._handlers = {
@@ -155,7 +178,14 @@ class Run:
         self._display.start(self.envs.steps)
         self._clock = time.perf_counter()
 
-    def report(self, **losses: Tensor | float) -> None:
+    def in_background(self, update: Callable[[], Result]) -> Future[Result]:
+        """Start an update beside what the script does next, or with one thread, do it now.
+
+        The two must share no tensor that either writes. Then the result is the same both ways.
+        """
+        return self._learner.submit(update)
+
+    def log(self, **losses: Tensor | float) -> None:
         """Log, validate and save as each falls due. Call it between updates."""
         args, counts, steps = self.args, self._counts, self.envs.steps
         if steps - counts["steps"] < args.total_steps / LOG_ROWS and steps < args.total_steps:
@@ -166,9 +196,7 @@ class Run:
                 raise FloatingPointError(name)
         tally = self.envs.tally()
         counts["episodes"] += tally["episodes"]
-        row = {"step": steps, "lesson": self._curriculum.lesson + 1, "total_episodes": counts["episodes"]}
-        self._curriculum.update(tally, self.progress)
-        self.envs.simulator.lesson = self._curriculum.lesson
+        row = {"step": steps, "lesson": self.envs.simulator.lesson + 1, "total_episodes": counts["episodes"]}
         took_s = time.perf_counter() - self._clock
         counts["seconds"] += took_s
         speed = (steps - counts["steps"]) / took_s
@@ -177,8 +205,8 @@ class Run:
             figures |= {f"validation/{name}": value for name, value in summary.items()}
             target = args.stop_at_success
             counts["stopped"] = target is not None and summary["success_rate"] >= target
-        assert self._record
-        self._record.log(row | tally | figures, {"seconds": counts["seconds"], "steps_per_second": speed})
+        assert self._folder
+        self._folder.log(row | tally | figures, {"seconds": counts["seconds"], "steps_per_second": speed})
         self._display.show_progress(steps, tally, speed)
         counts["steps"], counts["rows"] = steps, counts["rows"] + 1
         overdue = time.perf_counter() - self._saved_at > args.checkpoint_seconds
@@ -196,8 +224,8 @@ class Run:
             self._agent.load_state_dict(self._validator.best["weights"])
         result = shipping.ship(self._agent, self.interface, self.args, self.folder, int8)
         result |= {"steps": self._counts["steps"], "training_seconds": self._counts["seconds"]}
-        assert self._record
-        self._record.conclude(result)
+        assert self._folder
+        self._folder.conclude(result)
         for world, figures in result["worlds"].items():
             rates = (f"{name} {figures[name + '_rate']:.1%}" for name in ("success", "collision", "timeout"))
             print(f"{world}: {', '.join(rates)} over {figures['episodes']} episodes")
@@ -224,16 +252,25 @@ class Run:
         checkpoint = load_checkpoint(self.folder)
         learner, simulator = checkpoint["learner"], checkpoint["simulator"]
         for name, part in self._parts.items():
-            restore(part, learner["parts"][name], self.folder)
+            if name in learner["parts"]:  # the others came with a later release, and start afresh
+                restore(part, learner["parts"][name], self.folder)
         self._counts, self._validator.best = learner["counts"], learner["best"]
         self.envs.steps, self.envs.simulator.lesson = self._counts["steps"], self._curriculum.lesson
         torch.set_rng_state(learner["random"])
-        if simulator["release"] != SOURCES_DIGEST:
-            self.envs.restart(self.args.seed + self.envs.steps)
+        if simulator["release"] != SOURCES_DIGEST or "random" not in simulator["envs"]:
+            self.envs.reset(self.args.seed + self.envs.steps)
             return
         self.envs.load_state_dict(simulator["envs"])
         if self._memory is not None:
             self._memory.copy_(simulator["memory"])
+
+    def _after_step(self) -> None:
+        self._display.show_vehicle()
+        self._learner.share_cores()
+
+    def _resume_command(self) -> str:
+        program = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]
+        return shlex.join([*program, "--resume", str(self.folder)])
 
     def _interrupt(self, number: int, frame: object) -> None:
         self._interrupted = True
@@ -242,4 +279,5 @@ class Run:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
         self._handlers = {}
+        self._learner.close()
         self._display.close()

@@ -16,3 +16,4 @@ parameters:
   eval_worlds: {value: [single, multiple, irregular, open, gap]}
   eval_rate: {value: 30}
   eval_episodes: {value: 500}
+  validate_every: {value: 100000}

@@ -25,6 +25,7 @@ parameters:
         ppo --trainer ppo_consistency --reward proximity --proximity-share 0.5 --turn-limit 1.5
         --learning-rate 0.002 --critic-learning-rate 0.003 --clip 0.1 --noise 0.2 --final-noise 0.03
         --rollout-steps 63 --minibatches 1 --epochs 4 --consistency 0 --no-muon
+        --saturation-weight 0 --no-overlap --no-symmetric
   env: {value: line}
   world: {value: simple}
   randomization: {value: none}

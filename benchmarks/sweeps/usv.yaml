@@ -17,3 +17,4 @@ parameters:
   eval_worlds: {value: [scene1, scene2, scene3, scene4, channel1, channel2]}
   eval_rate: {value: 5}
   eval_episodes: {value: 500}
+  validate_every: {value: 100000}

@@ -18,6 +18,7 @@ parameters:
   eval_worlds: {value: [scene1, scene2, scene3, scene4, channel1, channel2]}
   eval_rate: {value: 5}
   eval_episodes: {value: 500}
+  validate_every: {value: 20000}
   # Table 1, and the half a million steps that its 12,000 episodes took.
   total_steps: {value: 500000}
   learning_rate: {value: 0.0001}
@@ -34,6 +35,9 @@ parameters:
   # Tiller's additions, turned off.
   anneal: {value: false}
   muon: {value: false}
+  overlap: {value: false}
+  symmetric: {value: false}
+  saturation_weight: {value: 0}
   drifting: {value: 0}
   margin: {value: 0}
   turn_penalty: {value: 0}

@@ -16,7 +16,15 @@ def test_a_copied_script_with_its_own_loss_trains_a_new_task(tmp_path, monkeypat
     (tmp_path / "mine.py").write_text(source.replace("diff(dim=0).square()", "diff(dim=0).abs()"))
     monkeypatch.syspath_prepend(tmp_path)
     script = importlib.import_module("mine")
-    defaults = {"toy": {"total_steps": 15_000, "num_envs": 32, "eval_episodes": 50, "wandb": "disabled"}}
+    defaults = {
+        "toy": {
+            "total_steps": 20_000,
+            "num_envs": 32,
+            "first_mean": 0,
+            "eval_episodes": 50,
+            "wandb": "disabled",
+        }
+    }
     result = script.train(parse_run(script.Args, defaults, ["--run-dir", str(tmp_path / "run")]))
     assert result["success_rate"] > 0.9 and read_config(tmp_path / "run")["algorithm"] == "mine"
     pilot = policies.load(tmp_path / "run")

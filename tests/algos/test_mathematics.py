@@ -1,16 +1,22 @@
 """Worked numbers for what the trainers compute."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from tiller.algos import ddpg, dqn, dqn_hierarchical, ppo_consistency, qlearning
-from tiller.algos.toolkit.batch import Batch
 from tiller.algos.toolkit.curriculum import Curriculum, slope
-from tiller.algos.toolkit.layers import Normalizer
-from tiller.algos.toolkit.optimizer import orthogonalize
-from tiller.algos.toolkit.replay import Replay, Sample
-from tiller.algos.toolkit.rollout import Rollout, estimate_advantages
+from tiller.algos.toolkit.encoder import Encoder, Normalizer
+from tiller.algos.toolkit.envs import TorchEnvs
+from tiller.algos.toolkit.layers import PixelConvolution, StripConvolution
+from tiller.algos.toolkit.optimizer import Optimizer, orthogonalize
+from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
+from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
+from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob
+from tiller.common.errors import UserError
+from tiller.envs.interface import Input
 from tiller.envs.tasks import TASKS
 
 
@@ -24,32 +30,31 @@ def interface_of(task, **options):
 
 def short_episodes(steps):
     simulator = TASKS["navigate"].make_batch(1, max_episode_steps=steps, sensors="lidar")
-    batch = Batch(simulator, torch.device("cpu"))
-    batch.restart(0)
-    return batch
+    envs = TorchEnvs(simulator, torch.device("cpu"))
+    envs.reset(0)
+    return envs
 
 
 @pytest.mark.parametrize(("terminated", "second"), [(True, 2 - 20), (False, 2 + 0.9 * 30 - 20)])
 def test_advantages_stop_at_an_episodes_end_and_time_outs_bootstrap(terminated, second):
     # Step 1 ends an episode in the state valued 30, and step 2 only starts the next.
-    advantages = estimate_advantages(
+    rollout = SimpleNamespace(
         rewards=column(1.0, 2.0, 0.0, 4.0),
         values=column(10.0, 20.0, 30.0, 40.0, 50.0),
         terminated=column(False, terminated, False, False),
         live=column(True, True, False, True),
-        gamma=0.9,
-        gae_lambda=0.5,
     )
+    advantages = estimate_advantages(rollout, gamma=0.9, gae_lambda=0.5)
     assert advantages[:, 0].tolist() == pytest.approx([1 + 18 - 10 + 0.45 * second, second, 0, 4 + 45 - 40])
 
 
 def test_a_rollout_holds_the_true_last_observation_of_a_time_out():
     envs = short_episodes(2)
-    rollout = Rollout(envs, 4)
-    for step in range(4):
-        rollout.observe(step, envs, torch.zeros(1))
-        rollout.act(step, envs, torch.tensor([[1.0, 0.0]]), torch.zeros(1))
-    rollout.observe(4, envs, torch.zeros(1))
+    args = ppo_consistency.Args(rollout_steps=4, first_mean=5.0)
+    rollout, agent = RolloutBuffer(envs, 4), ppo_consistency.Agent(envs.interface, 2, args)
+    ppo_consistency.collect(
+        agent, envs, rollout, torch.zeros(1, args.memory_size), torch.full((2,), -3.0), args
+    )
     assert rollout.live[:, 0].tolist() == [True, True, False, True]
     assert not rollout.terminated.any()
     assert rollout.observations["state"][:, 0, 4].tolist() == [
@@ -59,6 +64,107 @@ def test_a_rollout_holds_the_true_last_observation_of_a_time_out():
         0,
         1,
     ]  # the speed; a new boat is at rest
+
+
+def test_the_clipped_objective_stops_paying_past_the_clip_and_never_stops_charging():
+    ratio = torch.tensor([1.1, 1.5, 0.5, 1.5, 0.5], requires_grad=True)
+    objective = ppo_consistency.clipped_objective(ratio, torch.tensor([2.0, 2.0, 2.0, -1.0, -1.0]), clip=0.2)
+    assert objective.tolist() == pytest.approx([2.2, 2.4, 1.0, -1.5, -0.8])
+    objective.sum().backward()
+    assert ratio.grad.tolist() == pytest.approx([2, 0, 2, -1, 0])
+
+
+def test_the_logged_statistics():
+    offsets, deviation = torch.tensor([[0.3, -1.0]]), torch.tensor([0.5, 2.0])
+    normal = torch.distributions.Normal(torch.zeros(2), deviation)
+    torch.testing.assert_close(gaussian_log_prob(offsets, deviation.log()), normal.log_prob(offsets).sum(1))
+    torch.testing.assert_close(gaussian_entropy(deviation.log()), normal.entropy().sum())
+    assert explained_variance(torch.tensor([1.0, 3.0]), torch.tensor([0.0, 4.0])) == pytest.approx(0.75)
+
+
+def test_a_symmetric_network_answers_a_mirrored_scene_with_the_mirrored_command():
+    torch.manual_seed(0)
+    interface = interface_of("navigate")
+    agent = ppo_consistency.Agent(interface, 2, ppo_consistency.Args())
+    signs = torch.tensor([1, -1, -1, 1, 1, -1, 1, -1])
+    mirrors = {
+        "lidar": np.arange(20, 0, -1),
+        "state": np.arange(1, 9) * signs.numpy(),
+        "action": np.array([1, -2]),
+    }
+    symmetry = ppo_consistency.mirror_symmetry(agent, mirrors)
+    for tensor in agent.state_dict().values():
+        tensor += 0.1 * torch.rand_like(tensor) - 0.05
+    symmetry.average_weights()
+    seen = {
+        "lidar": torch.rand(3, 20),
+        "state": torch.randn(3, 8),
+        "image": torch.randint(256, (3, 30, 30, 3)).byte(),
+    }
+    mirrored = {
+        "lidar": seen["lidar"].flip(1),
+        "state": seen["state"] * signs,
+        "image": seen["image"].flip(2),
+    }
+    (means, values, _), (other_means, other_values, _) = (
+        agent(it, None, column(True, False, False), torch.zeros(1, 64)) for it in (seen, mirrored)
+    )
+    assert means[..., 1].abs().min() > 1e-3
+    torch.testing.assert_close(other_means, means * torch.tensor([1, -1]))
+    torch.testing.assert_close(other_values, values)
+    weight = agent.embeddings[2].patches.weight
+    both = torch.autograd.grad(means[..., 0].sum() + other_means[..., 0].sum(), weight, retain_graph=True)[0]
+    means[..., 0].sum().backward()
+    symmetry.average_gradients()
+    torch.testing.assert_close(weight.grad, both / 2)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_the_fast_convolutions_and_their_gradients_are_torchs(bfloat16):
+    torch.manual_seed(0)
+    patches, images = PixelConvolution(3, 8, (6, 3), (6, 3)), torch.randint(256, (5, 32, 31, 3)).byte()
+    strips, matrix = StripConvolution(3, 16, 4, 4), torch.rand(5, 3, 64)
+    pixels = images.permute(0, 3, 1, 2) / 128 - 1
+    for layer, inputs, expected in (
+        (patches, images, torch.conv2d(pixels, patches.weight, patches.bias, (6, 3)).relu()),
+        (strips, matrix, torch.conv1d(matrix, strips.weight, strips.bias, 4).flatten(1)),
+    ):
+        with torch.autocast("cpu", enabled=bfloat16):
+            actual = layer(inputs).float()
+        direction = torch.randn_like(actual)
+        ours, theirs = (
+            (it, *torch.autograd.grad(it, [*layer.parameters()], direction)) for it in (actual, expected)
+        )
+        for one, other in zip(ours, theirs, strict=True):
+            assert (one - other).abs().max() < (2e-2 if bfloat16 else 1e-4) * other.abs().max()
+
+
+def test_the_encoder_reads_every_part_or_says_that_it_cannot():
+    shapes = {"vector": (5,), "matrix": (2, 8), "image": (12, 12, 3)}
+    parts = {
+        name: Input(shape=shape, dtype="uint8" if name == "image" else "float32", meaning="")
+        for name, shape in shapes.items()
+    }
+    interface = interface_of("line").model_copy(update={"observation": parts})
+    encoder, blank = Encoder(interface), one_step(interface, 0).observations
+    assert encoder(blank).shape == (1, encoder.size)
+    for name in parts:
+        assert not torch.equal(encoder(blank | {name: blank[name] + 200}), encoder(blank))
+    with pytest.raises(UserError, match=r"'depth'.*\(4, 4, 4\)"):
+        Encoder(interface.model_copy(update={"observation": {"depth": Input(shape=(4, 4, 4), meaning="")}}))
+
+
+def test_without_muon_the_optimizer_is_torchs_adam():
+    ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 1, 600).view(20, 30)) for _ in range(2))
+    for weight, optimizer in (
+        (ours, Optimizer(([ours], 0.01), muon=False)),
+        (theirs, torch.optim.Adam([theirs], 0.01, eps=1e-5)),
+    ):
+        for _ in range(5):
+            optimizer.zero_grad()
+            weight.sin().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_the_consistency_loss_penalises_change_within_an_episode_only():
@@ -73,7 +179,7 @@ def test_the_recurrent_core_gives_the_same_step_by_step_and_forgets_at_a_new_epi
     torch.manual_seed(0)
     agent = ppo_consistency.Agent(interface_of("navigate", sensors="lidar"), 2, ppo_consistency.Args())
     seen, blank = {"lidar": torch.rand(5, 20), "state": torch.rand(5, 8)}, torch.zeros(1, agent.memory_size)
-    together = agent(seen, column(True, False, False, True, False), torch.ones_like(blank))[0]
+    together = agent(seen, None, column(True, False, False, True, False), torch.ones_like(blank))[0]
     for step in range(5):
         memory = blank if step in (0, 3) else memory  # noqa: F821
         mean, memory = agent.decide({name: part[step, None] for name, part in seen.items()}, memory)
@@ -84,7 +190,7 @@ def test_the_recurrent_core_gives_the_same_step_by_step_and_forgets_at_a_new_epi
 def lesson_after(rates, schedule="adaptive"):
     curriculum = Curriculum(schedule, 3, episodes=400, flat=0.05, mastery=0.6, points=4)
     for step, rate in enumerate(rates):
-        curriculum.update({"episodes": 100, "success_rate": rate}, (step + 1) / 20)
+        curriculum.update(100, round(100 * rate), (step + 1) / 20)
     return curriculum.lesson
 
 
@@ -99,11 +205,16 @@ def test_the_slope_rule():
     assert lesson_after([], "none") == 2
 
 
+def act(envs, replay, action):
+    before, actions = (envs.observation, envs.first), torch.tensor([action])
+    replay.add(*before, actions, *envs.step(actions))
+
+
 def test_replay_sums_rewards_to_an_episodes_end_and_never_past_it():
     envs = short_episodes(3)
-    replay, rewards, seen = Replay(envs, 7, gamma=0.5, n_steps=2), [], [envs.observation["lidar"]]
-    for step in range(10):  # steps 3 and 7 only start episodes, and the ring keeps those from 4 on
-        replay.act(torch.tensor([[step / 10, 0.0]]))
+    replay, rewards, seen = ReplayBuffer(envs, 8, gamma=0.5, n_steps=2), [], [envs.observation["lidar"]]
+    for step in range(11):  # steps 3 and 7 only start episodes, and the ring keeps those from 4 on
+        act(envs, replay, [step / 10, 0.0])
         rewards.append(float(envs.simulator.state["terms"].sum()))
         seen.append(envs.observation["lidar"])
     torch.manual_seed(0)
@@ -121,8 +232,9 @@ def test_replay_sums_rewards_to_an_episodes_end_and_never_past_it():
 def test_replay_gives_a_crash_no_future():
     envs = short_episodes(50)
     envs.simulator.state["y"] = 0.1
-    replay = Replay(envs, 10, gamma=0.5, n_steps=1)
-    replay.act(torch.zeros(1, 2))
+    replay = ReplayBuffer(envs, 10, gamma=0.5, n_steps=1)
+    act(envs, replay, [0.0, 0.0])
+    act(envs, replay, [0.0, 0.0])
     sample = replay.sample(1)
     assert sample.returns < -9 and sample.discounts == 0
 
@@ -158,7 +270,9 @@ def answering(layer, *values):
 
 def one_step(interface, action):
     observation = {name: torch.from_numpy(part) for name, part in interface.blank_observation(1).items()}
-    return Sample(observation, torch.tensor([action]), torch.tensor([1.0]), torch.tensor([0.5]), observation)
+    return Transitions(
+        observation, torch.tensor([action]), torch.tensor([1.0]), torch.tensor([0.5]), observation
+    )
 
 
 def test_dqn_picks_with_the_online_network_and_values_with_the_target():
@@ -177,7 +291,7 @@ def test_td3_bootstraps_from_the_lower_critic():
     actor, critics = ddpg.Actor(interface, 2, 8), ddpg.Critics(interface, 2, 8, 2)
     answering(critics.critics[0][-1], 8.0)
     answering(critics.critics[1][-1], 4.0)
-    loss = ddpg.critic_loss(critics, actor, critics, one_step(interface, [0.0, 0.0]), blur=0.1)
+    loss = ddpg.critic_loss(critics, actor, critics, one_step(interface, [0.0, 0.0]), target_noise=0.1)
     assert loss.item() == pytest.approx(((8 - 3) ** 2 + (4 - 3) ** 2) / 2)
 
 

@@ -56,7 +56,7 @@ def learned(tmp_path_factory):
         "--sensors",
         "lidar",
         "--total-steps",
-        "8e5",
+        "6e5",
         "--run-dir",
         folder,
         "--eval-episodes",
@@ -74,6 +74,8 @@ def test_a_short_run_learns_and_leaves_a_whole_folder(learned):
     assert (
         Image.open(learned / "rollout.gif").n_frames > 20 and Image.open(learned / "curves.png").width > 500
     )
+    assert {"train/approx_kl", "train/explained_variance", "train/entropy"} <= rows[-1].keys()
+    assert (learned / "script.py").read_text() == Path(ppo_consistency.__file__).read_text()
     assert list(learned.glob("wandb/offline-run-*/*.wandb"))
 
 
@@ -133,20 +135,20 @@ def test_torch_and_onnx_agree_over_whole_episodes(tmp_path):
         (qlearning, ["--total-steps", 2000, "--validate-every", 500, "--validate-episodes", 2]),
     ],
 )
-def test_ctrl_c_saves_and_every_trainer_resumes_exactly(
+def test_ctrl_c_saves_and_every_trainer_resumes_exactly_on_one_thread_or_two(
     script, flags, tmp_path, no_export, monkeypatch, capsys
 ):
-    train(script, *SMALL, *flags, "--run-dir", tmp_path / "whole")
-    report = Run.report
+    train(script, *SMALL, *flags, "--threads", 2, "--run-dir", tmp_path / "whole")
+    log = Run.log
 
     def interrupted(run, **losses):
         if run.progress > 0.5:
             signal.raise_signal(signal.SIGINT)
-        report(run, **losses)
+        log(run, **losses)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr(Run, "report", interrupted)
-        train(script, *SMALL, *flags, "--run-dir", tmp_path / "broken")
+        patch.setattr(Run, "log", interrupted)
+        train(script, *SMALL, *flags, "--threads", 1, "--run-dir", tmp_path / "broken")
     assert stop.value.code == 130 and f"--resume {tmp_path / 'broken'}" in capsys.readouterr().err
     assert outcome(tmp_path / "broken")[1] != outcome(tmp_path / "whole")[1]
     train(script, "--resume", tmp_path / "broken")
@@ -194,6 +196,78 @@ def test_init_from_starts_with_the_other_runs_weights(learned, tmp_path, no_expo
     torch.testing.assert_close(outcome(tmp_path)[0]["actor.weight"], outcome(learned)[0]["actor.weight"])
 
 
+@pytest.mark.parametrize(
+    ("script", "name"),
+    [
+        (ppo_consistency, "usv"),
+        (ppo_consistency, "picar-line"),
+        (dqn_hierarchical, "car"),
+        (ppo_atari_lane, "lane"),
+    ],
+)
+def test_init_from_a_shipped_policy_drives_as_it_does(script, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(Run, "going", False)
+    monkeypatch.setattr(Run, "finish", lambda run, int8=False: run)
+    run = train(script, *SMALL, "--init-from", name, "--run-dir", tmp_path)
+    shipped, envs = load_driver(name), run.envs
+    assert run.interface.vehicle == shipped.interface.vehicle
+    assert envs.simulator.lesson == envs.simulator.lessons - 1
+    commands = []
+    for policy in (shipped, TorchPolicy(run._agent, run.interface)):
+        policy.reset(np.ones(envs.size, bool))
+        commands.append([policy.act(envs.simulator.observation) for _ in range(2)])
+    assert np.isclose(*commands, atol=0.1 if name == "car" else 1e-4).mean() > 0.9  # the car's file is int8
+
+
+def test_init_from_a_policy_file_keeps_its_sensors_and_network_and_closes_on_its_own_world(tmp_path):
+    short = [*SMALL, "--total-steps", 600]
+    shape = [
+        "--sensors",
+        "lidar",
+        "--hidden-size",
+        32,
+        "--memory-size",
+        0,
+        "--learn-noise",
+        "--entropy-weight",
+        1,
+    ]
+    train(ppo_consistency, *short, *shape, "--run-dir", tmp_path / "a")
+    still = ["--learning-rate", 1e-9, "--seed", 2, "--world", "pool", "--run-dir", tmp_path / "b"]
+    result = train(ppo_consistency, *short, *still, "--init-from", tmp_path / "a" / "policy.onnx")
+    before, after = outcome(tmp_path / "a")[0], outcome(tmp_path / "b")[0]
+    assert list(result["worlds"]) == ["pool"] and before["log_noise"].min() > np.log(0.6)
+    for name in ("mixer.weight", "actor.weight", "embeddings.0.normalizer.mean"):
+        torch.testing.assert_close(after[name], before[name], atol=1e-4, rtol=0)
+
+
+def test_resuming_a_finished_run_that_has_no_checkpoint_loses_nothing(learned, tmp_path):
+    folder = shutil.copytree(
+        learned, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint.pt", "wandb")
+    )
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(UserError, match=r"no checkpoint\.pt.*--init-from"):
+        train(ppo_consistency, "--resume", folder)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named_and_the_run_goes_on_from_its_last_checkpoint(tmp_path, no_export, monkeypatch):
+    log = Run.log
+
+    def filling(run, **losses):
+        if run.progress > 0.5:
+            (run.folder / ".partial-checkpoint.pt").symlink_to("/dev/full")
+        log(run, **losses)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"disk .* is full.*--resume"):
+        patch.setattr(Run, "log", filling)
+        train(ppo_consistency, *LIDAR, "--run-dir", tmp_path / "full")
+    train(ppo_consistency, "--resume", tmp_path / "full")
+    train(ppo_consistency, *LIDAR, "--run-dir", tmp_path / "whole")
+    assert_same_outcome(tmp_path / "full", tmp_path / "whole")
+
+
 def test_init_from_takes_the_best_weights_and_the_critics(tmp_path, no_export):
     small = [*SMALL, "--buffer-size", 200, "--batch-size", 32, "--validate-episodes", 2]
     train(ddpg, *small, "--total-steps", 200, "--run-dir", tmp_path / "a")
@@ -216,7 +290,7 @@ def test_stopping_at_a_success_rate_brings_its_own_trials(tmp_path, no_export):
 
 def test_a_lengthened_run_is_unfinished_until_it_ends(learned, tmp_path, no_export):
     folder = shutil.copytree(learned, tmp_path / "run", symlinks=True)
-    train(ppo_consistency, "--resume", folder, "--total-steps", 81e4, "--wandb", "disabled")
+    train(ppo_consistency, "--resume", folder, "--total-steps", 61e4, "--wandb", "disabled")
     assert not (folder / "result.json").exists()
 
 
@@ -228,7 +302,19 @@ def test_mistakes_cost_no_run(learned, tmp_path):
         (ppo_consistency, ["--resume", learned, "--run-dir", tmp_path], "use --init-from"),
         (ddpg, ["--resume", learned], "trained by ppo_consistency"),
         (ppo_consistency, ["--resume", tmp_path], "not a run folder"),
-        (ppo_consistency, ["--init-from", learned, "--run-dir", tmp_path], "does not fit"),
+        (
+            ppo_consistency,
+            ["--init-from", learned, "--hidden-size", 32, "--run-dir", tmp_path],
+            "does not fit",
+        ),
+        (
+            ppo_consistency,
+            ["--init-from", "usv", "--sensors", "lidar", "--run-dir", tmp_path],
+            "does not fit",
+        ),
+        (ppo_consistency, ["--init-from", "line", "--env", "navigate"], "is for line"),
+        (ppo_consistency, ["--init-from", "dwa"], "classical controller"),
+        (ddpg, ["--init-from", "line", "--run-dir", tmp_path], "does not fit this script's network"),
         (ppo_consistency, ["--eval-worlds", "moon", "--run-dir", tmp_path], "moon"),
         (ppo_consistency, ["--device", "abacus"], "--device abacus"),
         (ppo_consistency, ["--env", "lane"], "trains navigate or line"),

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from torch import nn
 
 from tiller.common.errors import UserError
 from tiller.common.files import atomic
@@ -19,8 +18,13 @@ class Saved(Protocol):
 
 
 def save_checkpoint(folder: Path, learner: dict[str, Any], simulator: dict[str, Any]) -> None:
-    with atomic(folder / "checkpoint.pt") as scratch:
-        torch.save({"format": CHECKPOINT_FORMAT, "learner": learner, "simulator": simulator}, scratch)
+    with atomic(folder / "checkpoint.pt") as scratch, scratch.open("wb") as file:
+        try:
+            torch.save({"format": CHECKPOINT_FORMAT, "learner": learner, "simulator": simulator}, file)
+        except RuntimeError as error:  # torch hides a failed write behind its own complaint
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any]:
@@ -39,18 +43,9 @@ def load_checkpoint(folder: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def restore(part: Saved, state: Any, folder: Path) -> None:
+def restore(part: Saved, state: Any, source: object) -> None:
     try:
         part.load_state_dict(state)
     except (RuntimeError, ValueError, KeyError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
-        raise UserError(f"the checkpoint in {folder} does not fit this task and network: {cause}") from None
-
-
-def take_weights(folder: Path, parts: dict[str, Saved]) -> None:
-    """The agent that another run exported, with its critics and target networks."""
-    learner = load_checkpoint(folder)["learner"]
-    weights = learner["parts"] | ({"agent": learner["best"]["weights"]} if learner["best"] else {})
-    for name, part in parts.items():
-        if isinstance(part, nn.Module) and name in weights:
-            restore(part, weights[name], folder)
+        raise UserError(f"{source} does not fit this task and network: {cause}") from None

@@ -7,6 +7,7 @@ one has a `memory_size`, and `decide(observation, memory)` returns the next memo
 import contextlib
 import copy
 import io
+import json
 import logging
 import tempfile
 import warnings
@@ -18,6 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tiller.algos.toolkit.runtime.stored import NETWORK_KEY
 from tiller.common.files import atomic
 from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.interface import Interface
@@ -78,25 +80,32 @@ class TorchPolicy:
         return commands
 
 
-def export(network: nn.Module, interface: Interface, path: Path) -> None:
+def export(network: nn.Module, interface: Interface, path: Path, flags: dict[str, Any] | None = None) -> None:
+    """`flags` are those that shaped the network, for --init-from."""
+    import onnx
+
     commander = Commander(network, interface)
     inputs = {name: torch.from_numpy(part) for name, part in interface.blank_observation(2).items()}
     outputs = [COMMAND]
     if commander.memory_size:
         inputs[MEMORY] = torch.zeros(2, commander.memory_size)
         outputs.append(NEXT_MEMORY)
+    graph = io.BytesIO()
     with _quiet():
-        program = torch.onnx.export(
+        torch.onnx.export(
             commander,
             tuple(inputs.values()),
+            graph,  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=(tuple({0: "batch"} for _ in inputs),),
+            dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             opset_version=OPSET,
-            verbose=False,
+            dynamo=False,  # tracing takes a tenth of a second, and torch.export several seconds
+            do_constant_folding=False,  # so that weights keep their names; onnxruntime folds as it loads
         )
-    assert program is not None
-    save_policy(program.model_proto, interface, path)
+    model = onnx.load_from_string(graph.getvalue())
+    model.metadata_props.add(key=NETWORK_KEY, value=json.dumps(flags or {}))
+    save_policy(model, interface, path)
 
 
 def quantize(source: Path, interface: Interface, feeds: list[Observation], path: Path) -> None:
@@ -131,7 +140,8 @@ def quantize(source: Path, interface: Interface, feeds: list[Observation], path:
 def save_policy(model: Any, interface: Interface, path: Path) -> None:
     """Write an ONNX model as a policy file."""
     graph = model.graph
-    # The exporter notes stack traces here, with the paths of the machine that trained.
+    network = {entry.key: entry.value for entry in model.metadata_props}.get(NETWORK_KEY, "{}")
+    # An exporter may note stack traces here, with the paths of the machine that trained.
     for part in (
         model,
         graph,
@@ -143,6 +153,7 @@ def save_policy(model: Any, interface: Interface, path: Path) -> None:
     ):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
+    model.metadata_props.add(key=NETWORK_KEY, value=network)
     model.metadata_props.add(key=file.FORMAT_KEY, value=str(file.POLICY_FORMAT))
     model.metadata_props.add(key=file.INTERFACE_KEY, value=interface.model_dump_json())
     seal = model.metadata_props.add(key=file.CHECKSUM_KEY, value=file.BLANK_CHECKSUM)

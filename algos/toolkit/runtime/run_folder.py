@@ -12,20 +12,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tiller.algos.toolkit.args import RUN_FORMAT, RunArgs, flatten, read_config
+from tiller.algos.toolkit.args import RunArgs, flatten
+from tiller.algos.toolkit.runtime.stored import RUN_FORMAT, read_config
 from tiller.common.errors import UserError
 from tiller.common.files import write_json, write_text
-from tiller.common.plots import figure
+from tiller.common.plots import draw_curves
 from tiller.envs.interface import Interface
 
 RECORDED_PACKAGES = ("tiller-rl", "torch", "numpy", "numba", "gymnasium", "onnxruntime")
 # The first holds only what the seed decides, so that it is the same after a resume.
 METRICS, TIMINGS = "metrics.jsonl", "timings.jsonl"
-CURVES = ("success_rate", "collision_rate", "timeout_rate", "mean_return", "mean_time", "lesson")
+SCRIPT = "script.py"  # as it was when the run began
+PRODUCTS = (METRICS, "policy.onnx", "result.json")
 
 
 class RunFolder:
-    def __init__(self, args: RunArgs, algorithm: str, interface: Interface) -> None:
+    def __init__(self, args: RunArgs, script: Path, interface: Interface) -> None:
+        self._script, algorithm = script, script.stem
         self.folder = args.resume or _new_folder(args, algorithm)
         self._lock = FileLock(self.folder / ".lock")
         try:
@@ -48,6 +51,8 @@ class RunFolder:
         """Write the configuration, and drop any rows that were logged after the checkpoint."""
         (self.folder / "result.json").unlink(missing_ok=True)
         write_json(self.folder / "config.json", self._config)
+        if not (self.folder / SCRIPT).exists() and self._script.is_file():
+            write_text(self.folder / SCRIPT, self._script.read_text(encoding="utf-8"))
         for name in (METRICS, TIMINGS):
             path = self.folder / name
             lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
@@ -67,14 +72,7 @@ class RunFolder:
     def conclude(self, result: dict[str, Any]) -> None:
         """Draw the curves and hand the results to wandb. result.json comes last, and marks a finished run."""
         rows = [json.loads(line) for line in (self.folder / METRICS).read_text(encoding="utf-8").splitlines()]
-        with figure(self.folder / "curves.png", len(CURVES)) as panels:
-            for panel, name in zip(panels, CURVES, strict=True):
-                for key, label in ((name, "training"), (f"validation/{name}", "validation")):
-                    if points := [(row["step"] / 1e6, row[key]) for row in rows if key in row]:
-                        panel.plot(*zip(*points, strict=True), label=label, linewidth=1)
-                panel.set(title=name.replace("_", " "), xlabel="million steps")
-            if len(panels[0].lines) > 1:
-                panels[0].legend()
+        draw_curves(rows, self.folder / "curves.png")
         if self._wandb:
             for world, summary in result["worlds"].items():
                 self._wandb.summary.update({f"{world}/{name}": value for name, value in summary.items()})
@@ -116,6 +114,15 @@ class RunFolder:
             )
         except wandb.Error as error:
             raise UserError(f"wandb could not start: {error}") from None
+
+
+def check_nothing_to_lose(folder: Path) -> None:
+    """Without a checkpoint a run can only start again, over whatever it had made."""
+    if any(path.exists() and path.stat().st_size for path in (folder / name for name in PRODUCTS)):
+        raise UserError(
+            f"{folder} has no checkpoint.pt, so it cannot go on; to train further from its policy, "
+            f"start a new run with --init-from {folder}"
+        )
 
 
 def _new_folder(args: RunArgs, algorithm: str) -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from tiller.algos.toolkit.args import RunArgs
+from tiller.algos.toolkit.args import NETWORK_FLAGS, RunArgs
 from tiller.algos.toolkit.runtime.export import export, quantize
 from tiller.common.video import save_video
 from tiller.envs.core.simulator import Purpose
@@ -22,10 +22,13 @@ CALIBRATION_STRIDE = 8
 
 
 def closing_trials(args: RunArgs, policy: Policy) -> dict[str, Trial]:
-    """The worlds asked for, or else the standard test and any map file that was trained on."""
+    """The worlds asked for. Or else the standard test and any map file that was trained on; after
+    --init-from, only the world that was trained on.
+    """
     options = args.task
     on_map = Path(options.world).is_file()
-    worlds = args.eval_worlds or (options.judged_on["world"], *[options.world] * on_map)
+    standard = (options.world,) if args.init_from else (options.judged_on["world"], *[options.world] * on_map)
+    worlds = args.eval_worlds or standard
     trials = {}
     for world in worlds:
         placing: dict[str, Any] = {
@@ -42,7 +45,9 @@ def save_rollout(trial: Trial, path: Path) -> None:
 def ship(network: nn.Module, interface: Interface, args: RunArgs, folder: Path, int8: bool) -> dict[str, Any]:
     """Write the policy files and the rollout. Returns the files' figures."""
     path = folder / "policy.onnx"
-    export(network, interface, path)
+    export(
+        network, interface, path, {name: getattr(args, name) for name in NETWORK_FLAGS if hasattr(args, name)}
+    )
     policy = PolicyFile(path)
     trials = closing_trials(args, policy)
     result = judge_worlds(trials, args.eval_episodes)

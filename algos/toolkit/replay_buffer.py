@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from tiller.algos.toolkit.batch import Batch, Tensors
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
 
 
-class Sample(NamedTuple):
+class Transitions(NamedTuple):
     """The target for an action's value is `returns + discounts * value(next_observations)`."""
 
     observations: Tensors
@@ -18,9 +18,9 @@ class Sample(NamedTuple):
     next_observations: Tensors
 
 
-class Replay:
-    def __init__(self, envs: Batch, capacity: int, gamma: float, n_steps: int) -> None:
-        self._envs, self._gamma, self._n_steps = envs, gamma, n_steps
+class ReplayBuffer:
+    def __init__(self, envs: TorchEnvs, capacity: int, gamma: float, n_steps: int) -> None:
+        self._size, self._device, self._gamma, self._n_steps = envs.size, envs.device, gamma, n_steps
         self._rows = max(capacity // envs.size, n_steps + 2)
         self._added = 0
         discrete = envs.interface.choices is not None
@@ -36,35 +36,39 @@ class Replay:
 
     @property
     def ready(self) -> bool:
-        return self._added >= self._n_steps
+        return self._added > self._n_steps
 
-    def act(self, actions: Tensor) -> None:
-        """Step the environments, and remember what happened."""
-        row = self._observe()
-        self._steps["action"][row] = actions
-        self._steps["reward"][row], self._steps["terminated"][row] = self._envs.step(actions)
+    def add(
+        self, observation: Tensors, first: Tensor, actions: Tensor, rewards: Tensor, terminated: Tensor
+    ) -> None:
+        """One step of every environment. Where it led is the next call's `observation`."""
+        row = self._added % self._rows
+        for name, part in observation.items():
+            self._observations[name][row] = part
+        for rows, latest in zip(self._steps.values(), (first, actions, rewards, terminated), strict=True):
+            rows[row] = latest
         self._added += 1
-        self._observe()
 
-    def sample(self, count: int) -> Sample:
+    def sample(self, count: int) -> Transitions:
         """Up to `count` runs of n steps, each cut short where its episode ends."""
-        size, device, steps = self._envs.size, self._envs.device, self._steps
+        size, device, steps = self._size, self._device, self._steps
         oldest = max(self._added - self._rows + 1, 0)
-        starts = torch.randint(oldest * size, (self._added - self._n_steps + 1) * size, (count,)).to(device)
+        starts = torch.randint(oldest * size, (self._added - self._n_steps) * size, (2 * count,)).to(device)
         ahead = torch.arange(self._n_steps + 1, device=device)
+        # Twice as many are drawn, so that `count` remain: torch compiles a kernel for each new size.
+        starts = starts[~steps["first"].take((starts + size) % (self._rows * size))][:count]
         places = (starts[:, None] + ahead * size) % (self._rows * size)
-        places = places[~steps["first"].take(places[:, 1])]
         live = (~steps["first"].take(places[:, 1:])).cumprod(1)
         taken = live.sum(1, keepdim=True)
         returns = (steps["reward"].take(places[:, :-1]) * live * self._gamma ** ahead[:-1]).sum(1)
         has_future = ~steps["terminated"].take(places.gather(1, taken - 1))
         now, then = places[:, 0], places.gather(1, taken)[:, 0]
-        return Sample(
-            {name: rows.flatten(0, 1).index_select(0, now) for name, rows in self._observations.items()},
+        return Transitions(
+            self._observations_at(now),
             steps["action"].flatten(0, 1).index_select(0, now),
             returns,
             (self._gamma**taken * has_future)[:, 0],
-            {name: rows.flatten(0, 1).index_select(0, then) for name, rows in self._observations.items()},
+            self._observations_at(then),
         )
 
     def state_dict(self) -> dict[str, Any]:
@@ -76,9 +80,8 @@ class Replay:
             for name, rows in tensors.items():
                 rows.copy_(state[group][name])
 
-    def _observe(self) -> int:
-        row = self._added % self._rows
-        self._steps["first"][row] = self._envs.first
-        for name, part in self._envs.observation.items():
-            self._observations[name][row] = part
-        return row
+    def _observations_at(self, places: Tensor) -> Tensors:
+        return {  # torch selects flat rows several times faster than images
+            name: rows.flatten(2).flatten(0, 1).index_select(0, places).view(-1, *rows.shape[2:])
+            for name, rows in self._observations.items()
+        }
