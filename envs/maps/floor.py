@@ -30,6 +30,10 @@ class Floor:
         points = np.concatenate([self.segments[:, :2], centres - radii, centres + radii])
         return box_round(points @ (1, 1j)) if len(points) else (0j, 0j)
 
+    def is_solid(self, point: complex) -> bool:
+        in_disc = (np.abs(self.discs[:, :2] @ (1, 1j) - point) < self.discs[:, 2]).any()
+        return bool(in_disc or windings(self.segments, np.array([point]))[0] + self.enclosed > 0.5)
+
     def clearance_m(self, corner: complex, cell_m: float, shape: tuple[int, int], most_m: float) -> Array:
         """To the nearest solid, up to `most_m`. [row, column] is at corner + (column + i row) cells."""
         from tiller.envs.maps.clearance import paint  # here, since a robot reads maps and has no Numba

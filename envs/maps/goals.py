@@ -20,8 +20,8 @@ LOOKAHEAD_MARKS = 24  # a route is marked this many times in each lookahead
 BACKTRACK_MARKS = 2.0  # a mark that was passed must be this much nearer, so that a way back is not retraced
 MAX_MARKS = 1_000_000
 
-# A place on a route. From it the vehicle aims `ahead` marks on, and it is in view from `behind` marks back.
-MARK = np.dtype([("point", np.complex128), ("ahead", np.int32), ("behind", np.int32)])
+# A place on a route, and the room round it. It is in view of so many marks ahead and behind.
+MARK = np.dtype([("point", complex), ("room_m", np.float32), ("ahead", np.int16), ("behind", np.int16)])
 
 
 class Goals(ABC):
@@ -132,10 +132,10 @@ def mark_route(points: Array, clearance_m: Any, spacing_m: float) -> Array:
     at_m = np.linspace(0, along_m[-1], math.ceil(along_m[-1] / spacing_m) + 1)
     marks, each = np.zeros(len(at_m), MARK), np.arange(len(at_m))
     marks["point"] = np.interp(at_m, along_m, points)
-    room_m = np.interp(at_m, along_m, np.broadcast_to(clearance_m, along_m.shape))
+    marks["room_m"] = np.interp(at_m, along_m, np.broadcast_to(clearance_m, along_m.shape))
     window = np.minimum(each[:, None] + np.arange(LOOKAHEAD_MARKS + 1), each[-1])
     offsets = (marks["point"][window] - marks["point"][:, None]).astype(np.complex64)
-    room_m, seeing = room_m[window], each
+    room_m, seeing = marks["room_m"][window], each
     marks["ahead"] = each < each[-1]
     for ahead in range(2, LOOKAHEAD_MARKS + 1):
         seeing = seeing[seeing + ahead <= each[-1]]
@@ -156,4 +156,21 @@ def follow(marks: Array, progress: Array, places: Array, spacing_m: float) -> tu
     near = progress[:, None] + np.minimum(np.maximum(steps, -last["behind"][:, None]), last["ahead"][:, None])
     away_m = np.abs(marks["point"][near] - places[:, None]) + (steps < 0) * BACKTRACK_MARKS * spacing_m
     progress = near[np.arange(len(near)), away_m.argmin(axis=1)]
-    return progress, progress + marks["ahead"][progress]
+    return progress, progress + _marks_in_view(marks, progress, places)
+
+
+def _marks_in_view(marks: Array, progress: Array, places: Array) -> Array:
+    """How far ahead each vehicle can aim, with the straight way there passing through every mark's room."""
+    steps, most = np.arange(LOOKAHEAD_MARKS + 1), marks["ahead"][progress]
+    ahead = progress[:, None] + np.minimum(steps, most[:, None])
+    offsets, room_m = (marks["point"][ahead] - places[:, None]).astype(np.complex64), marks["room_m"][ahead]
+    away_m = np.abs(offsets) + 1e-9
+    # A vehicle that has left the route to pass something comes back to it gradually.
+    room_m = room_m + np.maximum(away_m - room_m, 0)[:, :1] * (1 - steps / LOOKAHEAD_MARKS).astype(np.float32)
+    bearings = np.angle(offsets[:, 1:] * offsets[:, :-1].conj()).cumsum(axis=1)
+    sines = room_m[:, 1:] / away_m[:, 1:]
+    spreads = np.where(sines < 1, np.arcsin(np.minimum(sines, 1)), np.inf)
+    in_view = (np.maximum.accumulate(bearings - spreads, axis=1) <= bearings) & (
+        bearings <= np.minimum.accumulate(bearings + spreads, axis=1)
+    )
+    return np.asarray(np.minimum(np.logical_and.accumulate(in_view, axis=1).sum(axis=1), most))

@@ -12,6 +12,8 @@ BEFORE_XML = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks and white spac
 
 def read_map(path: Path, vehicle: Vehicle, skip_missing: bool = False) -> tuple[Floor, Site]:
     """What the vehicle can touch, and the site, which has no trips yet."""
+    if not path.is_file():
+        raise UserError(f"{path}: no such file")
     # Each reader needs libraries that the other's users can do without.
     if path.suffix.lower() in (".yaml", ".yml"):
         from tiller.envs.maps.ros_map import read_ros_map

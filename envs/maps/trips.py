@@ -9,7 +9,6 @@ from tiller.common.errors import UserError
 from tiller.envs.maps.distance_field import STANDING_RADII, DistanceField, Trip, Walks
 from tiller.envs.maps.floor import MAX_COORDINATE_M, Floor, box_round
 from tiller.envs.maps.region import Region, places_to_drive
-from tiller.envs.navigate.options import goal_radius_m
 from tiller.envs.physics.scenery import gap_to_scenery, index_scenery
 from tiller.envs.vehicles import Vehicle, as_record
 
@@ -18,14 +17,18 @@ ROAMING_M = 12.0  # a drawn trip's way may stray this far from its goal, along e
 OPEN_GROUND_M = 5.0  # round a world that has too little in it for a trip
 GOALS, STARTS_A_GOAL = 100, 20
 LONG_GOALS = 40  # each of these costs a search of the whole map
-MAX_TRIES_A_GOAL = 4
+FEWEST_TRIES, MAX_TRIES_A_GOAL = 20, 4
 DRAWN_CELLS_A_WIDTH, GIVEN_CELLS_A_WIDTH = 3, 10
 # Along a side of a distance field. Cells grow to keep within these.
 MAX_DRAWN_CELLS, MAX_GIVEN_CELLS = 1500, 3000
 
 
 def drawn_trips(
-    floor: Floor, vehicle: Vehicle, near: tuple[float, ...] = (), lengths_m: tuple[float, float] | None = None
+    floor: Floor,
+    vehicle: Vehicle,
+    goal_radius_m: float,
+    near: tuple[float, ...] = (),
+    lengths_m: tuple[float, float] | None = None,
 ) -> list[Trip]:
     """The same trips on every call, in the space round the point `near` if there is one.
 
@@ -34,11 +37,13 @@ def drawn_trips(
     if lengths_m and not lengths_m[0] < lengths_m[1] <= MAX_COORDINATE_M:
         raise UserError(f"--trip-length is a length and then a greater one, up to {MAX_COORDINATE_M:g} m")
     start = _checked_point(floor, vehicle, "start", near) if near else None
-    nearest_m = 1.5 * goal_radius_m(vehicle)
+    nearest_m = 1.5 * goal_radius_m
     least_m, most_m = lengths_m or (max(NEAREST_M, nearest_m), max(FURTHEST_M, 2 * nearest_m))
     longest_m = 0.0
     for region in places_to_drive(floor, vehicle, start, max(OPEN_GROUND_M, most_m / 2)):
-        trips, reached_m = _draw(floor, vehicle, region, (least_m, most_m), along_way=bool(lengths_m))
+        trips, reached_m = _draw(
+            floor, vehicle, region, (least_m, most_m), nearest_m, along_way=bool(lengths_m)
+        )
         longest_m = max(longest_m, reached_m)
         if trips:
             return trips
@@ -56,7 +61,12 @@ def drawn_trips(
 
 
 def _draw(
-    floor: Floor, vehicle: Vehicle, region: Region, lengths_m: tuple[float, float], along_way: bool
+    floor: Floor,
+    vehicle: Vehicle,
+    region: Region,
+    lengths_m: tuple[float, float],
+    nearest_m: float,
+    along_way: bool,
 ) -> tuple[list[Trip], float]:
     """Some trips, and the longest way that was met."""
     rng, (least_m, most_m), points = np.random.default_rng(0), lengths_m, region.points()
@@ -68,7 +78,7 @@ def _draw(
     goals = LONG_GOALS if reach_m > 2 * ROAMING_M else GOALS
     trips: list[Trip] = []
     field, longest_m = None, 0.0
-    for point in rng.choice(points, goals * MAX_TRIES_A_GOAL).tolist():
+    for tries, point in enumerate(rng.choice(points, goals * MAX_TRIES_A_GOAL).tolist()):
         if field is None or not shared:
             field = _field_round(floor, vehicle, bounds, point, math.inf if shared else reach_m, cell_m, True)
             if along_way:  # a metre beside a wall is then no longer than any other
@@ -80,12 +90,12 @@ def _draw(
         apart_m = np.abs(starts - walks.goal)
         length_m, inside = walk_m if along_way else apart_m, region.holds(starts)
         longest_m = max(longest_m, walk_m[inside].max(initial=0))
-        fit = inside & (least_m <= length_m) & (length_m <= most_m) & (apart_m > 1.5 * goal_radius_m(vehicle))
+        fit = inside & (least_m <= length_m) & (length_m <= most_m) & (apart_m > nearest_m)
         if np.count_nonzero(fit) >= STARTS_A_GOAL:
             headings = rng.uniform(-math.pi, math.pi, STARTS_A_GOAL)
             trips += walks.trips(rng.choice(starts[fit], STARTS_A_GOAL, replace=False), headings)
         # No way is longer than from one end to any point, and from there to the other.
-        if len(trips) == goals * STARTS_A_GOAL or (len(starts) > len(points) / 2 and 2 * longest_m < least_m):
+        if len(trips) == goals * STARTS_A_GOAL or (tries >= FEWEST_TRIES and 2 * longest_m < least_m):
             break
     return trips, longest_m
 
@@ -109,17 +119,19 @@ def _checked_point(floor: Floor, vehicle: Vehicle, flag: str, given: tuple[float
 
 
 def given_trip(
-    floor: Floor, vehicle: Vehicle, start_at: tuple[float, ...], goal_at: tuple[float, ...]
+    floor: Floor,
+    vehicle: Vehicle,
+    goal_radius_m: float,
+    start_at: tuple[float, ...],
+    goal_at: tuple[float, ...],
 ) -> Trip:
     """With no heading, the vehicle starts facing the goal."""
     start = _checked_point(floor, vehicle, "start", start_at)
     goal = _checked_point(floor, vehicle, "goal", goal_at)
     heading = math.radians(start_at[2]) if len(start_at) == 3 else cmath.phase(goal - start)
     _checked_point(floor, vehicle, "start", (*start_at[:2], math.degrees(heading)))
-    if abs(goal - start) <= goal_radius_m(vehicle):
-        raise UserError(
-            f"--start is within {goal_radius_m(vehicle):.2f} m of --goal, which counts as arrived"
-        )
+    if abs(goal - start) <= goal_radius_m:
+        raise UserError(f"--start is within {goal_radius_m:.2f} m of --goal, which counts as arrived")
     low, high = box_round(np.array([*floor.bounds(), start, goal]))
     reach_m = abs(goal - start) + ROAMING_M
     while True:

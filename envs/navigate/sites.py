@@ -11,7 +11,7 @@ from tiller.envs.maps.generated import SEEDS, generated_site
 from tiller.envs.maps.map_file import read_map
 from tiller.envs.maps.site import Site
 from tiller.envs.maps.trips import drawn_trips, given_trip
-from tiller.envs.navigate.options import NavigateOptions
+from tiller.envs.navigate.options import NavigateOptions, goal_radius_m
 from tiller.envs.vehicles import Vehicle
 
 
@@ -40,9 +40,10 @@ def load_site(options: NavigateOptions, vehicle: Vehicle, built_in: list[str]) -
 
 def _site_on(path: Path, vehicle: Vehicle, options: NavigateOptions) -> Site:
     floor, bare = read_map(path, vehicle, options.skip_missing)
+    radius_m = options.goal_radius or goal_radius_m(vehicle)
     with located(path):
         if options.goal:
-            trips = [given_trip(floor, vehicle, options.start, options.goal)]
+            trips = [given_trip(floor, vehicle, radius_m, options.start, options.goal)]
         else:
-            trips = drawn_trips(floor, vehicle, options.start, options.trip_length)
+            trips = drawn_trips(floor, vehicle, radius_m, options.start, options.trip_length)
     return replace(site_of(floor, trips, vehicle), seen=bare.seen, actors=bare.actors, missing=bare.missing)
