@@ -17,7 +17,7 @@ from tiller.envs.core.arrays import Array
 
 PRESETS = Path(__file__).parent / "presets"
 VEHICLE_FORMAT = 1
-THRUSTERS = 6
+MIN_THRUSTERS, MAX_THRUSTERS = 2, 8
 MIN_PERIOD_S = 0.01
 MAX_PERIOD_S = 10.0
 # A simulator remembers 32 commands, and training draws periods shorter than the vehicle's own.
@@ -157,12 +157,28 @@ class Hull(Spec):
     surge: Axis
     sway: Axis
     yaw: Axis
-    thrusters: Annotated[tuple[Thruster, ...], Field(min_length=THRUSTERS, max_length=THRUSTERS)]
-    max_thrust_n: PositiveFloat
-    thruster_lag_s: PositiveFloat
-    reference_lag_s: PositiveFloat  # smooths commands, so that they have a derivative
-    feedback_per_s: PositiveFloat
-    adaptation_per_s2: NonNegativeFloat
+    thrusters: tuple[Thruster, ...] = ()  # a boat under an autopilot needs none
+    max_thrust_n: NonNegativeFloat = 0.0  # of each thruster, at full ahead
+    astern_share: Annotated[float, Field(ge=0.1, le=1)] = 1.0  # of that, at full astern
+    thruster_lag_s: PositiveFloat = 0.2
+    front_area_m2: NonNegativeFloat = 0.0  # that the wind meets; for both, 0 is a guess from the footprint
+    side_area_m2: NonNegativeFloat = 0.0
+    reference_lag_s: PositiveFloat = 0.4  # smooths commands, so that they have a derivative
+    feedback_per_s: PositiveFloat = 1.0
+    adaptation_per_s2: NonNegativeFloat = 0.3
+
+    @model_validator(mode="after")
+    def _check_thrusters(self) -> Self:
+        if self.thrusters and not MIN_THRUSTERS <= len(self.thrusters) <= MAX_THRUSTERS:
+            raise ValueError(f"give {MIN_THRUSTERS} to {MAX_THRUSTERS} thrusters, not {len(self.thrusters)}")
+        if self.thrusters and not self.max_thrust_n:
+            raise ValueError("thrusters need max_thrust_n")
+        return self
+
+    @property
+    def thruster_count(self) -> int:
+        """As it is simulated: a hull that lists none has a pair."""
+        return len(self.thrusters) or MIN_THRUSTERS
 
 
 class Vehicle(Spec):
@@ -180,6 +196,7 @@ class Vehicle(Spec):
     max_accel_mps2: NonNegativeFloat = 0.0  # for these three, 0 is no limit
     max_turn_accel_radps2: NonNegativeFloat = 0.0
     max_lateral_accel_mps2: NonNegativeFloat = 0.0
+    min_turn_radius_m: NonNegativeFloat = 0.0  # for one that could turn on the spot, and must not
     lag_s: NonNegativeFloat = 0.0
     turn_lag_s: NonNegativeFloat | None = None  # None is lag_s
     delay_s: NonNegativeFloat = 0.0
@@ -218,10 +235,12 @@ class Vehicle(Spec):
 
         Call it before new work. It is no part of validation, since stored files must open as they are.
         """
-        lengths = {"wheelbase_m": self.wheelbase_m, "wheel_track_m": self.wheel_track_m}
+        lengths = {key: getattr(self, key) for key in ("wheelbase_m", "wheel_track_m", "min_turn_radius_m")}
         for name, sensor in (("camera", self.camera), ("rangers", self.rangers)):
             if sensor:
                 lengths |= {f"{name}.x_m": sensor.x_m, f"{name}.y_m": sensor.y_m}
+        for number, thruster in enumerate(self.hull.thrusters if self.hull else ()):
+            lengths |= {f"hull.thrusters.{number}.{key}": getattr(thruster, key) for key in ("x_m", "y_m")}
         angles = {"steering_lock_deg": self.steering_lock_deg}
         if self.camera:
             lengths["camera.height_m"], angles["camera.fov_deg"] = self.camera.height_m, self.camera.fov_deg
@@ -231,6 +250,13 @@ class Vehicle(Spec):
         for key, degrees in angles.items():
             if 0 < degrees < math.pi:
                 raise UserError(f"{self.name}: {key} is only {degrees:g}; give it in degrees")
+
+    def missing_dynamics(self) -> str | None:
+        """A sentence for whoever scores a boat that would start, turn and stop at once."""
+        slowed = self.lag_s or self.turn_lag_s or self.max_accel_mps2 or self.max_turn_accel_radps2
+        if self.drive != "thrusters" or self.hull or slowed:
+            return None
+        return f"the boat {self.name} has no [hull] and no lag_s, so it stops dead here, as no real boat does"
 
     @property
     def round(self) -> bool:
@@ -246,8 +272,9 @@ class Vehicle(Spec):
 
     @property
     def turning_radius_m(self) -> float:
-        """Of the rear axle at full lock, or 0 for a vehicle that turns on the spot."""
-        return self.wheelbase_m / math.tan(self.steering_lock_rad) if self.steered else 0.0
+        """Of the pivot in its sharpest turn, or 0 for a vehicle that turns on the spot."""
+        at_lock_m = self.wheelbase_m / math.tan(self.steering_lock_rad) if self.steered else 0.0
+        return max(at_lock_m, self.min_turn_radius_m)
 
     @property
     def pivot_m(self) -> float:

@@ -1,4 +1,4 @@
-"""A boat in water: Fossen's three degrees of freedom, with thruster lag, delays and a current."""
+"""A boat in water: Fossen's three degrees of freedom, with thruster lag, delays, a current and wind."""
 
 import math
 
@@ -7,14 +7,16 @@ import numpy as np
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.jit import kernel, share
 from tiller.envs.core.rng import normal, uniform
-from tiller.envs.physics.geometry import rotate
-from tiller.envs.physics.tracking import AXES, TRACKER, track
-from tiller.envs.vehicles import THRUSTERS
+from tiller.envs.physics.geometry import norm, rotate
+from tiller.envs.physics.tracking import TRACKER, track
+from tiller.envs.physics.vessel import AXES, damped, step_speeds, thrust_share
+from tiller.envs.physics.weather import WEATHER
+from tiller.envs.vehicles import MAX_THRUSTERS
 
 STEP_S = 0.05  # of the physics, the speed estimates and the tracking controller
 SPREAD = 0.3
 MIN_DELAY_S, MAX_DELAY_S = 0.1, 0.3
-MAX_CURRENT_MPS = 0.03
+MAX_CURRENT_MPS = 0.03  # in a pool; weather.py draws what open water has
 ESTIMATE_DELAY_STEPS = 3
 SPEED_NOISE_MPS = 0.01
 TURN_NOISE_RADPS = 0.005
@@ -22,20 +24,23 @@ TURN_NOISE_RADPS = 0.005
 WATER = np.dtype(
     [
         *((name, float, (AXES,)) for name in ("mass", "linear_drag", "quadratic_drag")),
-        ("strength", float, (THRUSTERS,)),  # over the nominal thrust
+        ("strength", float, (MAX_THRUSTERS,)),  # over the nominal thrust
         ("current", float, (2,)),  # in the world's frame
+        ("wind", float, (2,)),  # likewise, with its present gust
+        ("windage", float, (AXES,)),  # force on each axis, over the square of the wind that the boat feels
         ("delay_s", float),
-        ("thrust", float, (THRUSTERS,)),  # duties, after their lag
+        ("thrust", float, (MAX_THRUSTERS,)),  # shares of full ahead, after their lag
         ("through_water", float, (AXES,)),  # surge, sway and yaw rate
         ("over_ground", float, (ESTIMATE_DELAY_STEPS, AXES)),  # the latest few
         ("estimate", float, (AXES,)),
         ("ticks", np.int64),
         ("tracker", TRACKER),
+        ("weather", WEATHER),
     ],
     align=True,
 )
 
-share(track)
+share(damped, step_speeds, thrust_share, track)
 
 
 @kernel
@@ -48,7 +53,7 @@ def draw_boat(water: Record, hull: Record, stream: Record, spread: float) -> Non
         water.mass[axis] = rigid[axis] + added * uniform(stream, 1 - spread, 1 + spread)
         water.linear_drag[axis] = nominal[axis].drag_ns_per_m * uniform(stream, 1 - spread, 1 + spread)
         water.quadratic_drag[axis] = nominal[axis].drag_ns2_per_m2 * uniform(stream, 1 - spread, 1 + spread)
-    for thruster in range(THRUSTERS):
+    for thruster in range(hull.thruster_count):
         water.strength[thruster] = uniform(stream, 1 - spread, 1 + spread)
     share_drawn = spread / SPREAD
     water.delay_s = (
@@ -65,20 +70,25 @@ def step_hull(
     """One step under these duties, at this heading. Returns surge, sway and yaw rate over the ground."""
     surge_n = sway_n = yaw_nm = 0.0
     catch_up = step_s / (hull.thruster_lag_s + step_s / 2)
-    for thruster in range(THRUSTERS):
-        water.thrust[thruster] += (duty[thruster] - water.thrust[thruster]) * min(catch_up, 1.0)
+    for thruster in range(hull.thruster_count):
+        wanted = thrust_share(duty[thruster], hull.astern_share)
+        water.thrust[thruster] += (wanted - water.thrust[thruster]) * min(catch_up, 1.0)
         thrust = water.thrust[thruster] * water.strength[thruster]
         surge_n += layout[0, thruster] * thrust
         sway_n += layout[1, thruster] * thrust
         yaw_nm += layout[2, thruster] * thrust
-    speeds, mass = water.through_water, water.mass
-    u, v, r = speeds[0], speeds[1], speeds[2]
-    forces = (surge_n + mass[1] * v * r, sway_n - mass[0] * u * r, yaw_nm + (mass[0] - mass[1]) * u * v)
-    for axis in range(AXES):
-        # Implicit in the drag, so that it is stable on any hull.
-        drag = water.linear_drag[axis] + water.quadratic_drag[axis] * abs(speeds[axis])
-        speeds[axis] = (mass[axis] * speeds[axis] + forces[axis] * step_s) / (mass[axis] + drag * step_s)
+    speeds = water.through_water
     ahead, left = rotate(water.current[0], water.current[1], cos, -sin)
+    if water.windage[0]:
+        wind_ahead, wind_left = rotate(water.wind[0], water.wind[1], cos, -sin)
+        wind_ahead, wind_left = wind_ahead - speeds[0] - ahead, wind_left - speeds[1] - left
+        felt_mps = norm(wind_ahead, wind_left)
+        surge_n += water.windage[0] * felt_mps * wind_ahead
+        sway_n += water.windage[1] * felt_mps * wind_left
+        yaw_nm += water.windage[2] * felt_mps * wind_left
+    speeds[0], speeds[1], speeds[2] = step_speeds(
+        speeds, (surge_n, sway_n, yaw_nm), water.mass, water.linear_drag, water.quadratic_drag, step_s
+    )
     return speeds[0] + ahead, speeds[1] + left, speeds[2]
 
 

@@ -14,13 +14,17 @@ void drive_thrusters(Tracker *tracker, float v, float w, const float estimate[AX
                      float levels[CHANNELS]) {
     const Gains *gains = &VEHICLE.gains;
     const float wanted[AXES] = {v, 0, w};
+    const float munk_nm =
+        (gains->nominal[SURGE][MASS] - gains->nominal[SWAY][MASS]) * estimate[SURGE] * estimate[SWAY];
     for (int channel = 0; channel < CHANNELS; channel++) levels[channel] = 0;
     for (int axis = 0; axis < AXES; axis++) {
         const float reference = tracker->reference[axis];
-        const float acceleration = (wanted[axis] - reference) / fmaxf(gains->reference_lag_s, step_s);
+        const float most = gains->max_acceleration[axis];
+        const float acceleration =
+            clamp((wanted[axis] - reference) / fmaxf(gains->reference_lag_s, step_s), -most, most);
         const float error = estimate[axis] - reference;
         const float regressors[TERMS] = {acceleration, reference, 1};
-        float force = -gains->feedback[axis] * error;
+        float force = -gains->feedback[axis] * error - (axis == YAW ? munk_nm : 0);
         for (int term = 0; term < TERMS; term++) {
             const float nominal = gains->nominal[axis][term];
             float value = nominal + tracker->learned[axis][term];
@@ -34,6 +38,9 @@ void drive_thrusters(Tracker *tracker, float v, float w, const float estimate[AX
         for (int channel = 0; channel < CHANNELS; channel++) {
             levels[channel] += gains->allocation[channel][axis] * force;
         }
+    }
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        if (levels[channel] < 0) levels[channel] /= gains->astern_share;
     }
     tracker->saturated = saturate(levels);
 }

@@ -7,10 +7,15 @@ enum { CHANNELS = 6, AXES = 3, TERMS = 3 };
 
 typedef enum { DRIVE_THRUSTERS, DRIVE_STEERED, DRIVE_DIFFERENTIAL } Drive;
 
-/* Axes are surge, sway and yaw. Terms are mass, drag and bias. */
+enum { SURGE, SWAY, YAW };
+enum { MASS, DRAG, BIAS };
+
+/* A channel with no thruster has no allocation. */
 typedef struct {
     float allocation[CHANNELS][AXES];
+    float astern_share;
     float reference_lag_s;
+    float max_acceleration[AXES];
     float feedback[AXES];
     float nominal[AXES][TERMS];
     float lowest[AXES][TERMS];

@@ -50,19 +50,6 @@ class State(IntEnum):
     EXPIRED = 3
 
 
-class Speeds(NamedTuple):
-    """The host's estimate, which the boat's controller tracks its commands with."""
-
-    surge_mps: float = 0.0
-    sway_mps: float = 0.0
-    yaw_radps: float = 0.0
-
-    @property
-    def motion(self) -> tuple[float, float]:
-        """As a command's v and w."""
-        return self.surge_mps, self.yaw_radps
-
-
 class Telemetry(NamedTuple):
     time_ms: int
     fingerprint: int
@@ -81,6 +68,8 @@ def fingerprint(vehicle: Vehicle) -> int:
     """
     figures, hull = vehicle.model_dump(include=COMPILED), vehicle.hull
     figures["hull"] = hull and hull.model_dump(include=COMPILED_OF_HULL)
+    if hull and (len(hull.thrusters) != CHANNELS or hull.astern_share != 1):
+        figures["newer"] = hull.astern_share, vehicle.max_accel_mps2, vehicle.max_turn_accel_radps2
     return zlib.crc32(json.dumps(figures, sort_keys=True).encode())
 
 

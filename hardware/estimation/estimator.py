@@ -12,7 +12,7 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.envs.physics.tracking import tracking_gains
+from tiller.envs.physics.vessel import damped, thrust_layout, thrust_share
 from tiller.envs.vehicles import Vehicle
 from tiller.hardware.estimation.scan_matching import Outline, match, outline_of
 
@@ -51,7 +51,7 @@ class Odometry:
         if not vehicle.hull:
             raise UserError(f"the vehicle {vehicle.name} has no [hull]")
         self._hull, self._top_mps = vehicle.hull, vehicle.max_speed_mps
-        self._layout = tracking_gains(vehicle)[0]["layout"]
+        self._layout = thrust_layout(vehicle)
         self.time_s, self.place, self.angle, self.yaw_rate = 0.0, 0j, 0.0, 0.0
         self.bias, self._bias_variance = 0.0, BIAS_RADPS**2
         self.drift_covariance = np.eye(2) * (DRIFT * self._top_mps) ** 2
@@ -66,12 +66,12 @@ class Odometry:
 
     def advance(self, gyro_radps: float, duties: Array, step_s: float) -> None:
         hull = self._hull
-        self._force += (self._layout @ duties - self._force) * -math.expm1(-step_s / hull.thruster_lag_s)
+        force = self._layout @ thrust_share(duties, hull.astern_share)
+        self._force += (force - self._force) * -math.expm1(-step_s / hull.thruster_lag_s)
         facing = cmath.rect(1, self.angle)
         body = self._through_water / facing
         surge, sway = (
-            (axis.mass_kg * speed + force * step_s)
-            / (axis.mass_kg + (axis.drag_ns_per_m + axis.drag_ns2_per_m2 * abs(speed)) * step_s)
+            damped(speed, force, axis.mass_kg, axis.drag_ns_per_m, axis.drag_ns2_per_m2, step_s)
             for axis, speed, force in zip(
                 (hull.surge, hull.sway), (body.real, body.imag), self._force, strict=False
             )

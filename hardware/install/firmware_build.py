@@ -13,8 +13,9 @@ from tiller.common.errors import UserError, reported
 from tiller.common.files import write_text
 from tiller.common.flags import parse
 from tiller.envs.physics.tracking import tracking_gains
+from tiller.envs.physics.vessel import hull_of
 from tiller.envs.vehicles import Vehicle
-from tiller.hardware.drivers.stm32_protocol import fingerprint
+from tiller.hardware.drivers.stm32_protocol import CHANNELS, fingerprint
 from tiller.hardware.runtime.robot import load_robot
 
 SOURCES = Path(__file__).resolve().parents[2] / "firmware"
@@ -46,14 +47,22 @@ def vehicle_source(vehicle: Vehicle, crystal_mhz: int = 0) -> str:
     fields = {"fingerprint": f"{fingerprint(vehicle)}u", "drive": f"DRIVE_{vehicle.drive.upper()}"}
     fields |= {name: _literal(getattr(vehicle, name)) for name in LIMITS}
     if vehicle.drive == "thrusters":
-        gains = tracking_gains(vehicle)
-        fields |= {f"gains.{it}": _literal(gains[0][it]) for it in gains.dtype.names or () if it != "layout"}
+        fields |= {f"gains.{name}": _literal(value) for name, value in _gains(vehicle).items()}
     return (
         '/* Generated from the vehicle file. */\n#include "vehicle.h"\n\n'
         f"const uint32_t CRYSTAL_MHZ = {crystal_mhz};\nconst Vehicle VEHICLE = {{\n"
         + "".join(f"    .{name} = {value},\n" for name, value in fields.items())
         + "};\n"
     )
+
+
+def _gains(vehicle: Vehicle) -> dict[str, Any]:
+    """The fields of `Gains` in firmware/core/vehicle.h."""
+    if not 0 < (count := len(hull_of(vehicle).thrusters)) <= CHANNELS:
+        raise UserError(f"the board drives 2 to {CHANNELS} thrusters, and {vehicle.name} lists {count}")
+    gains = tracking_gains(vehicle)[0]
+    fields = {name: gains[name] for name in gains.dtype.names if name not in ("thrusters", "layout")}
+    return fields | {"allocation": gains["allocation"][:CHANNELS]}
 
 
 def _literal(value: Any) -> str:

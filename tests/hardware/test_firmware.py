@@ -8,9 +8,12 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from tiller.common.errors import UserError
 from tiller.envs.physics.tracking import TRACKER, track, tracking_gains
+from tiller.envs.vehicles import load_vehicle
 from tiller.hardware.drivers import stm32_protocol
 from tiller.hardware.drivers.stm32_protocol import Kind, State, fingerprint
+from tiller.hardware.install.firmware_build import vehicle_source
 from tiller.hardware.rig.board import ICM_20602, MPU_6000, Board
 from tiller.hardware.runtime.robot import load_robot
 
@@ -55,7 +58,7 @@ def host_of(needs):
     with ExitStack() as stack:
 
         def host_of(name):
-            vehicle = load_robot(name).vehicle
+            vehicle = load_vehicle(name) if name == "blueboat" else load_robot(name).vehicle
             return Host(stack.enter_context(Board(vehicle, "native")), vehicle)
 
         yield host_of
@@ -88,8 +91,10 @@ def test_a_saturated_wheel_keeps_the_turn(host_of):
     assert car.command(0, -7.5)[:2] == (2000, 1000)
 
 
-def test_the_boat_matches_the_simulator_s_controller(host_of):
-    boat, random = host_of("usv"), np.random.default_rng(0)
+@pytest.mark.parametrize("name", ["usv", "blueboat"])
+def test_a_boat_matches_the_simulator_s_controller(host_of, name):
+    boat, random = host_of(name), np.random.default_rng(0)
+    top = np.array([boat.vehicle.max_speed_mps] * 2 + [boat.vehicle.max_turn_radps])
     gains, tracker = (
         tracking_gains(boat.vehicle).view(np.recarray)[0],
         np.zeros(1, TRACKER).view(np.recarray)[0],
@@ -98,16 +103,37 @@ def test_the_boat_matches_the_simulator_s_controller(host_of):
     saturated = 0
     for step in range(1500):
         if step % 100 == 0:
-            v, w = random.uniform(0, 0.1), random.uniform(-0.1, 0.1)
-            offset = random.normal(0, 0.15 if step % 500 == 400 else 0.02, 3)
-        estimate = (tracker.reference + offset + random.normal(0, 0.01, 3)).clip(-0.4, 0.4)
+            v, w = top[0] * random.uniform(0, 1), top[2] * random.uniform(-1, 1)
+            offset = random.normal(0, 2.5 if step % 500 == 400 else 0.2, 3)
+        estimate = (tracker.reference + top * (offset + random.normal(0, 0.1, 3))).clip(-4 * top, 4 * top)
         track(tracker, gains, v, w, tuple(estimate), SAMPLE_MS / 1000)
-        assert boat.command(v, w, estimate) == pytest.approx(1500 + 500 * tracker.duty, abs=0.6)
+        assert boat.command(v, w, estimate) == pytest.approx(1500 + 500 * tracker.duty[:6], abs=0.6)
         saturated += tracker.saturated
     assert 0 < saturated < 750
-    assert (
-        np.count_nonzero(tracker.learned) == 7
-    )  # all but the mass and drag of sway, which is never asked for
+    assert np.count_nonzero(tracker.learned[[0, 2]]) == 6
+
+
+def test_boards_flashed_by_release_0_2_0_still_arm():
+    numbers = {"usv": 0x351BCB91, "picar": 0xB4E37A41, "duckiebot": 0x43E57BC5}
+    assert {name: fingerprint(load_robot(name).vehicle) for name in numbers} == numbers
+
+
+def test_the_fingerprint_follows_what_is_compiled_in_and_no_more():
+    twin = load_vehicle("blueboat")
+
+    def number(**changes):
+        return fingerprint(twin.model_copy(update={"hull": twin.hull.model_copy(update=changes)}))
+
+    assert number(side_area_m2=1.0) == number() != number(astern_share=0.6)
+    assert fingerprint(twin.model_copy(update={"max_accel_mps2": 0.5})) != number()
+
+
+@pytest.mark.parametrize("count", [0, 8])
+def test_it_is_built_only_for_thrusters_that_it_has_outputs_for(count):
+    twin = load_vehicle("blueboat")
+    hull = twin.hull.model_copy(update={"thrusters": twin.hull.thrusters * (count // 2)})
+    with pytest.raises(UserError, match=f"2 to 6 thrusters, and blueboat lists {count}"):
+        vehicle_source(twin.model_copy(update={"hull": hull}))
 
 
 def test_silence_disarms_it_and_a_link_that_comes_back_does_not_arm_it(car):
