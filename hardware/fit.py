@@ -16,6 +16,7 @@ from tiller.common.flags import parse
 from tiller.common.plots import figure
 from tiller.envs.physics.drive import drive_of
 from tiller.envs.vehicles import Vehicle, load_vehicle, vehicle_from_table
+from tiller.hardware.fitting.hull import fit_hull
 from tiller.hardware.fitting.lidar_noise import fit_lidar
 from tiller.hardware.fitting.response import fit_response
 from tiller.hardware.fitting.result import BLOCK_S, Fit, Trace
@@ -39,7 +40,8 @@ class Args:
 
 
 def fit_vehicle(recording: Recording, vehicle: Vehicle) -> Fit:
-    fit = fit_response(recording, vehicle)
+    of_hull = vehicle.hull and (recording.thrusts or recording.forces)
+    fit = (fit_hull if of_hull else fit_response)(recording, vehicle)
     return fit | fit_lidar(recording, vehicle.lidar) if vehicle.lidar else fit
 
 

@@ -9,6 +9,7 @@ KINDS = {
         "stm32": "stm32:Stm32",
         "gpio": "gpio:Gpio",
         "pca9685": "pca9685:Pca9685",
+        "mavlink": "mavlink:Mavlink",
     },
     "lidar": {
         "hokuyo": "hokuyo:Hokuyo",
@@ -18,10 +19,12 @@ KINDS = {
     "localizer": {
         "uwb": "uwb:Uwb",
         "lidar": "lidar_odometry:LidarOdometry",
+        "autopilot": "mavlink:Autopilot",
     },
     "goals": {
         "waypoints": "waypoints:Waypoints",
         "route": "waypoints:Route",
+        "mission": "mavlink_mission:MissionFile",
     },
 }
 

@@ -10,7 +10,7 @@ from tiller.hardware.recordings.drive_log import log_folder, read_drive_log
 from tiller.hardware.recordings.recording import Recording, Topics
 
 # Single files by their suffix. Each reader is imported only when it is needed.
-READERS: dict[str, str] = {}
+READERS = {".csv": "thrust_log:read_thrust_log", ".tlog": "mavlink_log:read_mavlink_log"}
 
 
 def open_recording(path: Path, topics: Topics | None = None, vehicle: Vehicle | None = None) -> Recording:

@@ -37,6 +37,7 @@ STAND_INS = {
     ("base", "stm32"): "stand_ins:Firmware",
     ("base", "gpio"): "pi:Header",
     ("base", "pca9685"): "pi:Chip",
+    ("base", "mavlink"): "ardupilot:Ardupilot",
     ("lidar", "hokuyo"): "stand_ins:Hokuyo",
     ("lidar", "ld19"): "spinning:Ld19",
     ("lidar", "rplidar"): "spinning:Rplidar",

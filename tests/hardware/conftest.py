@@ -14,9 +14,14 @@ DRIVERS = {
     "picar": {"policy": "random"},
     "duckiebot": {"policy": "random", "task": "lane"},
     "rover": {"policy": "apf"},
+    "blueboat": {"policy": "apf"},
 }
 # Examples with other devices: the example, and the sections that differ.
 VARIANTS = {
+    "pool-blueboat": (
+        "blueboat",
+        {"lidar": {"kind": "ld19", "port": "lidar"}},
+    ),  # whose scans are never empty
     "hat-rover": (
         "rover",
         {

@@ -17,6 +17,7 @@ BASES = {
     "stm32": "usv",
     "gpio": "rover",
     "pca9685": "hat-rover",
+    "mavlink": "pool-blueboat",
 }
 WITHIN_S = 0.25
 

@@ -1,0 +1,143 @@
+"""Goals from a ground station's mission file: a point that runs ahead along its lines."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiller.common.errors import UserError
+from tiller.envs.core.arrays import Array
+from tiller.envs.maps.goals import LOOKAHEAD_RADII, Route
+from tiller.envs.physics.drive import settled_share
+from tiller.hardware.drivers.devices import Stop
+from tiller.hardware.drivers.mavlink import Autopilot
+from tiller.hardware.drivers.mavlink_link import SLOW_S, Link
+from tiller.hardware.drivers.parts import Goals, Parts, Pose
+from tiller.hardware.drivers.settings import FileName, PartSettings
+from tiller.hardware.runtime.mission_file import place_of, read_plan
+
+MAX_APPROACH_M = 1000.0  # a mission that starts further off was planned for somewhere else
+CORNER_RADII = 1.5  # how far inside a corner the vehicle may be led
+SIDESLIP_LAG_S = 2.0
+MIN_SURGE_SHARE = 0.5  # of the speed cap. Slower than this, a drift says little about the heading it needs
+
+
+class MissionSettings(PartSettings):
+    file: FileName
+
+
+class MissionFile(Goals):
+    """To the first waypoint, along the lines, and perhaps back. A drive that was stopped resumes."""
+
+    settings: MissionSettings
+
+    def __init__(self, settings: MissionSettings, parts: Parts) -> None:
+        super().__init__(settings, parts)
+        if not isinstance(parts.localizer, Autopilot):
+            raise UserError(
+                'a mission file needs latitudes and longitudes, from a [base] of kind = "mavlink"'
+            )
+        self._autopilot, self._link = parts.localizer, parts.shared(Link)
+        self._plan = plan = read_plan(Path(settings.file))
+        self._lines = self._route(plan.points)
+        self._along_m = np.abs(np.diff(plan.points)).cumsum()
+        self._top_mps = min(self.robot.speed_cap_mps, self.robot.vehicle.max_speed_mps)
+        self._stages: list[Route] = []  # what is left to drive
+        self._sideslip_rad, self._asked_s, self._logged = 0.0, 0.0, False
+
+    def open(self) -> None:
+        if skipped := self._plan.skipped:
+            print(
+                f"note: no camera is worked, so items {', '.join(map(str, skipped))} are skipped",
+                file=sys.stderr,
+            )
+
+    def check(self, now_s: float) -> None:
+        self._link.recent("GLOBAL_POSITION_INT", SLOW_S)
+        if not self._autopilot.anchor:
+            raise Stop("autopilot: no latitude and longitude yet")
+
+    def check_surroundings(self) -> None:
+        if not self._plan.allows(self._place):
+            raise Stop("fence: the vehicle is outside the mission's")
+
+    def begin(self, now_s: float) -> None:
+        self._sideslip_rad, self._asked_s, self._logged = 0.0, now_s, False
+        if not self._stages or (self._stages[0] is not self._lines and self._lines in self._stages):
+            self._set_out()
+
+    def goal(self, pose: Pose, now_s: float) -> tuple[float, float]:
+        place, stages = self._place, self._stages
+        while stages:
+            distance_m, bearing = stages[0].goal((place.real, place.imag, pose.heading_rad))
+            if not stages[0].arrived:
+                break
+            stages.pop(0)
+        else:
+            raise Stop("arrived")
+        self.speed_cap_mps = float(self._plan.speeds_mps[self._leg()])
+        if len(stages) > 1 or stages[0].marks["ahead"][stages[0].progress] + stages[0].progress + 1 < len(
+            stages[0].marks
+        ):
+            distance_m = max(
+                distance_m, LOOKAHEAD_RADII * self.robot.vehicle.radius_m
+            )  # no place to slow for
+        return distance_m, math.remainder(bearing - self._sideslip(now_s), math.tau)
+
+    def raw(self, now_s: float) -> dict[str, Any]:
+        """The mission once in each drive, and at every tick the place in its frame, and the leg."""
+        plan, place = self._plan, self._place
+        readings: dict[str, Any] = {"mission_place": [place.real, place.imag, self._leg()]}
+        if not self._logged:
+            self._logged = True
+            fence = [zone._asdict() for zone in plan.fence]
+            readings["mission"] = {"origin": plan.origin, "points": _rows(plan.points), "fence": fence}
+        return readings
+
+    @property
+    def _place(self) -> complex:
+        assert self._autopilot.anchor
+        latitude, longitude, anchored = self._autopilot.anchor
+        return place_of(latitude, longitude, self._plan.origin) + self._autopilot.pose.place - anchored
+
+    def _set_out(self) -> None:
+        plan, here = self._plan, self._place
+        if (away_m := abs(plan.points[0] - here)) > MAX_APPROACH_M:
+            raise Stop(f"mission: its first waypoint is {away_m / 1000:.1f} km away")
+        ways = [(here, plan.points[0]), *[(plan.points[-1], here)] * plan.returns]
+        if not all(plan.allows_leg(*way) for way in ways):
+            raise Stop("mission: the straight way to it from here, or back, crosses its fence")
+        self._lines.reset()
+        there, *back = (self._route(np.array(way)) for way in ways)
+        self._stages = [there, self._lines, *back]
+
+    def _route(self, points: Array) -> Route:
+        vehicle = self.robot.vehicle
+        return Route(
+            _rows(points), vehicle, self.robot.arrival_radius_m, clearance_m=CORNER_RADII * vehicle.radius_m
+        )
+
+    def _leg(self) -> int:
+        """The index of the waypoint that it is making for. One past the last is the way back."""
+        if self._lines not in self._stages:
+            return len(self._plan.points)
+        if self._stages[0] is not self._lines or not len(self._along_m):
+            return 0
+        done = self._lines.progress / max(len(self._lines.marks) - 1, 1)
+        return 1 + int(np.searchsorted(self._along_m[:-1], done * self._along_m[-1]))
+
+    def _sideslip(self, now_s: float) -> float:
+        """How far to the left of its heading the vehicle travels. To hold a line, it aims off by as much."""
+        surge, sway, _ = self._autopilot.speeds
+        measured = math.atan2(sway, max(surge, MIN_SURGE_SHARE * min(self._top_mps, self.speed_cap_mps)))
+        self._sideslip_rad += (measured - self._sideslip_rad) * settled_share(
+            SIDESLIP_LAG_S, now_s - self._asked_s
+        )
+        self._asked_s = now_s
+        return float(self._sideslip_rad)
+
+
+def _rows(points: Array) -> Array:
+    return np.column_stack([points.real, points.imag])
