@@ -8,14 +8,23 @@ import os
 import sys
 from pathlib import Path
 
-from tiller.benchmarks.sweeping.jobs import expand_arm, group_flags
+from tiller.benchmarks.sweeping.jobs import Job, group_flags, launched_job, split_arm
+from tiller.benchmarks.sweeping.manifest import claim
 from tiller.common.errors import reported
+
+
+def agents_job(words: list[str]) -> Job:
+    flags = group_flags(words)
+    names, own = split_arm(flags)
+    return launched_job(names[0] if names else "default", flags | own)
+
 
 if __name__ == "__main__":
     with reported():
         if {"-h", "--help"} & set(sys.argv) or len(sys.argv) == 1:
             print(__doc__)
             sys.exit()
-        job = expand_arm(group_flags(sys.argv[1:]), {})
+        job = agents_job(sys.argv[1:])
+        folder = claim(Path("runs", os.environ.get("WANDB_SWEEP_ID", "")), job)
         # The trainer takes this process's place, so that the agent's signals reach it.
-        os.execv(sys.executable, job.command(Path("runs", os.environ.get("WANDB_SWEEP_ID", ""), job.name)))
+        os.execv(sys.executable, job.command(folder))

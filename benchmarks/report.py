@@ -9,13 +9,15 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from tyro.conf import Positional
 
-from tiller.benchmarks.reporting.runs import Arm, Run, find_runs, group_arms
+from tiller.benchmarks.reporting.runs import Arm, FinishedRun, find_runs, group_arms
+from tiller.benchmarks.sweeping.search import Scoreboard
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.envs.tasks import TASKS
 from tiller.policies.pilot import CLASSICAL
 
 FIGURE_EPISODES = 100
+COMPARED_CANDIDATES = 3  # a search's best, which get the tables and figures of a grid's arms
 # Lane's comparison with PID needs only the tables and figures that every task has.
 OWN_FIGURES = {task: f"tiller.benchmarks.reporting.{task}" for task in ("navigate", "car2d", "line")}
 
@@ -36,8 +38,10 @@ class Args:
     """Built-in worlds, maps or circuit files, to add to those that the runs were judged on."""
     scale: PositiveFloat | None = None
     """Scales those circuit files."""
-    baselines: tuple[Literal["all", "none", "random", "apf", "dwa", "pid"], ...] = ("all",)
-    """The classical controllers in the tables. all is each that drives the task."""
+    baselines: tuple[str, ...] = ("all",)
+    """The classical controllers in the tables: their names, none, or all that drive the task."""
+    formats: tuple[Literal["png", "pdf", "svg"], ...] = ("png", "pdf")
+    """Of the figures. There is always a PNG file, for the page."""
 
 
 def report(args: Args) -> list[Path]:
@@ -50,26 +54,39 @@ def report(args: Args) -> list[Path]:
         raise UserError(f"--world is for one task, and {args.folder} has runs of {' and '.join(tasks)}")
     if args.scale and not (args.world and tasks == ["line"]):
         raise UserError("--scale applies only to the line task's circuit files, as given by --world")
+    if strange := set(args.baselines) - {"all", "none", *CLASSICAL}:
+        raise UserError(f"--baselines {min(strange)}: there are all, none, {', '.join(CLASSICAL)}")
     for name in CLASSICAL.keys() & args.baselines:
         if not CLASSICAL[name].keys() & tasks:
             raise UserError(f"--baselines {name} drives {' or '.join(CLASSICAL[name])}, and no run here does")
     out, pages = args.out or args.folder / "report", []
+    board = Scoreboard.read(args.folder)
+    if board and (best := [candidate.arm for candidate, _ in board.ranking()[:COMPARED_CANDIDATES]]):
+        runs = [run for run in runs if run.arm in best]
+        tasks = list(dict.fromkeys(run.task for run in runs))
     for task in tasks:
         own = [run for run in runs if run.task == task]
         arms = group_arms(own, args.folder)
         notes = _notes(args.folder, unfinished, own, arms)
-        pages.append(_report_task(args, task, arms, out / task if len(tasks) > 1 else out, notes))
+        pages.append(_report_task(args, task, arms, out / task if len(tasks) > 1 else out, notes, board))
     return pages
 
 
-def _notes(root: Path, unfinished: list[Path], runs: list[Run], arms: list[Arm]) -> list[str]:
+def _notes(root: Path, unfinished: list[Path], runs: list[FinishedRun], arms: list[Arm]) -> list[str]:
     """What a reader should know of how the runs were grouped."""
     counted = {run.folder for arm in arms for run in arm.runs}
     repeats = [run.folder for run in runs if run.folder not in counted]
     left_out = [
         f"Left out, {why}: {', '.join(str(folder.relative_to(root)) for folder in folders)}."
-        for why, folders in (("unfinished", unfinished), ("as repeats of a seed", repeats))
+        for why, folders in (
+            ("unfinished", unfinished),
+            ("as repeats of a seed (give each experiment its own --arm)", repeats),
+        )
         if folders
+    ]
+    parted = {arm.runs[0].arm: arm.apart for arm in arms if arm.apart and arm.runs[0].arm}
+    left_out += [
+        f"The runs of {name} are not pooled: they differ in {', '.join(it)}." for name, it in parted.items()
     ]
     return left_out + [
         f"The seeds of {arm.name} come from different versions of its trainer: "
@@ -79,9 +96,12 @@ def _notes(root: Path, unfinished: list[Path], runs: list[Run], arms: list[Arm])
     ]
 
 
-def _report_task(args: Args, task: str, arms: list[Arm], out: Path, notes: list[str]) -> Path:
+def _report_task(
+    args: Args, task: str, arms: list[Arm], out: Path, notes: list[str], board: Scoreboard | None
+) -> Path:
     # Here, so that --help and a mistaken folder do not wait for Numba and matplotlib.
     from tiller.benchmarks.reporting.comparison import compare
+    from tiller.benchmarks.reporting.effects import describe_search
     from tiller.benchmarks.reporting.page import Page
     from tiller.benchmarks.reporting.study import Study, classical, learned
     from tiller.envs.core.jit import announce_compiling
@@ -104,9 +124,11 @@ def _report_task(args: Args, task: str, arms: list[Arm], out: Path, notes: list[
     )
     for world in args.world:
         study.trial(contenders[0].policy, world).simulator(1)  # a bad file should not wait for the rest
-    page = Page(out, f"{args.folder.resolve().name}: {task}")
+    page = Page(out, f"{args.folder.resolve().name}: {task}", args.formats)
     for note in notes:
         page.warn(note)
+    if board:
+        describe_search(board, page)
     compare(study, page)
     page.save()  # the tables outlive a stop during the slower figures
     if study.figure_episodes and task in OWN_FIGURES:

@@ -1,4 +1,4 @@
-"""Run a wandb sweep file with no account: on this machine's cores, or on a Dask cluster."""
+"""Run a wandb grid or search with no account: on this machine's cores, or on a Dask cluster."""
 
 import shlex
 import signal
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, fields
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import PositiveFloat, PositiveInt
 from tyro.conf import Positional, arg
 
-from tiller.benchmarks.sweep_file import SHIPPED, find_sweep, read_sweep
+from tiller.benchmarks.sweep_file import SHIPPED, Sweep, find_sweep, read_sweep
 from tiller.benchmarks.sweeping.jobs import (
     Flags,
     Job,
@@ -28,10 +28,12 @@ from tiller.benchmarks.sweeping.jobs import (
     words_of,
 )
 from tiller.benchmarks.sweeping.manifest import enrol, read_json
+from tiller.benchmarks.sweeping.search import LEAST_RANDOM_CANDIDATES, Candidate, Scoreboard, open_scoreboard
 from tiller.common.errors import INTERRUPTED_STATUS, UserError, reported
 from tiller.common.flags import Seed, parse
 
 MAX_CLUSTER_JOBS = 512
+LEAST_ROUNDS = 4  # of a Bayesian search, which learns nothing from runs that start together
 
 
 @dataclass
@@ -51,6 +53,8 @@ class Args:
     """Only these arms."""
     seeds: tuple[Seed, ...] = ()
     """These seeds, in place of the file's."""
+    run_cap: PositiveInt | None = None
+    """The most runs in all, in place of the file's. A search with neither tries 30 settings."""
     scheduler: str | None = None
     """The address of a Dask scheduler, such as tcp://127.0.0.1:8786."""
     shift_minutes: PositiveFloat = 30.0
@@ -75,33 +79,94 @@ def sweep(args: Args, overrides: Flags) -> int:
     """Returns the exit status."""
     path = find_sweep(args.file)
     root = args.run_dir or Path("runs", path.stem)
-    every_job = read_sweep(path, overrides, args.seeds)
-    arms = list(dict.fromkeys(job.arm for job in every_job))
-    if unknown := [arm for arm in args.arms if arm not in arms]:
-        raise UserError(f"{path} has no arm {unknown[0]}; it has {', '.join(arms)}")
-    jobs = [job for job in every_job if job.arm in (args.arms or arms)]
+    plan, search = read_sweep(path, overrides, args.seeds, args.run_cap)
+    board = open_scoreboard(search, root) if search else None
+    if board and args.arms:
+        raise UserError(f"--arms chooses among a grid's arms, and {path} is a search")
+    every_job = _jobs_of(plan, board, board.search.candidates) if board else plan.grid()
+    jobs = _chosen(every_job, args.arms, path)
     if args.dry_run:
-        for job in jobs:
+        # What a Bayesian search tries later depends on how the first do.
+        most = LEAST_RANDOM_CANDIDATES if plan.method == "bayes" else plan.candidate_cap
+        for job in chain(jobs, *(_proposals(plan, board, most) if board else ())):
             if not finished(root / job.name):
                 print(shlex.join(job.command(root / job.name)))
         return 0
     files_flags = {name for job in jobs for name in job.flags if name not in overrides}
+
+    def queue() -> Iterator[Job]:
+        yield from waiting
+        if board:
+            for proposed in _proposals(plan, board, plan.candidate_cap):
+                board.save()
+                jobs.extend(proposed)
+                enrol(root, proposed, _arms(jobs), shipped_flags=())
+                yield from proposed
+
     with _locked(root), _trainer(args) as trainer, _stop_on_signal() as stop:
-        enrol(root, jobs, arms, shipped_flags=files_flags if path.parent == SHIPPED else ())
+        enrol(root, jobs, _arms(every_job), shipped_flags=files_flags if path.parent == SHIPPED else ())
         waiting = [job for job in jobs if not finished(root / job.name)]
-        print(
-            f"{len(waiting)} of {len(jobs)} runs to train in {root}; logs are in {root / 'logs'}", flush=True
-        )
-        with ThreadPoolExecutor(args.jobs or _default_jobs(args)) as pool:
-            list(pool.map(lambda job: _attend(job, root / job.name, trainer, stop.is_set), waiting))
+        total = len(jobs)
+        if board:
+            board.save()
+            total = max(total, plan.candidate_cap * len(board.search.seeds))
+        to_train = total - len(jobs) + len(waiting)
+        print(f"{to_train} of {total} runs to train in {root}; logs are in {root / 'logs'}", flush=True)
+        at_once = args.jobs or _default_jobs(args, total // LEAST_ROUNDS if plan.method == "bayes" else total)
+        _train_all(queue(), at_once, lambda job: _attend(job, root / job.name, trainer, stop.is_set), stop)
+    if board:
+        _announce_best(board)
     left = [job.name for job in jobs if not finished(root / job.name)]
-    if not left:
+    if not left and not stop.is_set():
         print(f"All {len(jobs)} runs are finished. Compare them with:")
         print(f"  python -m tiller.benchmarks.report {shlex.quote(str(root))}")
         return 0
     cause = "Stopped" if stop.is_set() else f"Failed: {', '.join(left)}"
-    print(f"{cause}. The same command goes on with the {len(left)} unfinished.", file=sys.stderr)
+    print(f"{cause}. The same command goes on with the unfinished runs.", file=sys.stderr)
     return INTERRUPTED_STATUS if stop.is_set() else 1
+
+
+def _arms(jobs: list[Job]) -> list[str]:
+    return list(dict.fromkeys(job.arm for job in jobs))
+
+
+def _chosen(jobs: list[Job], arms: tuple[str, ...], path: Path) -> list[Job]:
+    """An arm's own name stands for it at every point of a grid."""
+
+    def names(job: Job) -> set[str]:
+        return {job.arm, job.arm.partition(",")[0]}
+
+    if unknown := set(arms).difference(*map(names, jobs)):
+        raise UserError(f"{path} has no arm {min(unknown)}; it has {', '.join(_arms(jobs))}")
+    return [job for job in jobs if not arms or names(job).intersection(arms)]
+
+
+def _jobs_of(plan: Sweep, board: Scoreboard, candidates: list[Candidate]) -> list[Job]:
+    return [plan.job(it.settings, seed, it.arm) for it in candidates for seed in board.search.seeds]
+
+
+def _proposals(plan: Sweep, board: Scoreboard, most: int) -> Iterator[list[Job]]:
+    """Each new candidate's runs, chosen only when they are asked for."""
+    while len(board.search.candidates) < min(most, plan.candidate_cap):
+        if not (candidate := board.propose(plan.method)):
+            return
+        yield _jobs_of(plan, board, [candidate])
+
+
+def _announce_best(board: Scoreboard) -> None:
+    board.check_metric()
+    for best, score in board.ranking()[:1]:
+        print(f"Best so far: {best.arm}, with {board.search.metric.name} {score:.4g}: {best.flags}")
+
+
+def _train_all(
+    queue: Iterator[Job], at_once: int, attend: Callable[[Job], None], stop: threading.Event
+) -> None:
+    """A job is taken only when there is room for it, so that a search knows of every run that has ended."""
+    room = threading.Semaphore(at_once)
+    with ThreadPoolExecutor(at_once) as pool:
+        while room.acquire() and not stop.is_set() and (job := next(queue, None)):
+            pool.submit(attend, job).add_done_callback(lambda _: room.release())
 
 
 def _attend(job: Job, folder: Path, trainer: Trainer, should_stop: Callable[[], bool]) -> None:
@@ -109,7 +174,11 @@ def _attend(job: Job, folder: Path, trainer: Trainer, should_stop: Callable[[], 
     try:
         status = trainer(job, folder, should_stop)
         if finished(folder):
-            news = f"success {read_json(folder / 'result.json')['success_rate']:.1%}"
+            result = read_json(folder / "result.json")
+            scored = "success_rate" in result  # a Gymnasium environment has only a return
+            news = (
+                f"success {result['success_rate']:.1%}" if scored else f"return {result['mean_return']:.4g}"
+            )
         elif should_stop():
             return
         else:
@@ -130,10 +199,10 @@ def _trainer(args: Args) -> AbstractContextManager[Trainer]:
     return cluster_trainer(args.scheduler, 60 * args.shift_minutes)
 
 
-def _default_jobs(args: Args) -> int:
+def _default_jobs(args: Args, most: int) -> int:
     from tiller.envs.core.simulator import usable_cores  # here, since it loads Numba
 
-    return MAX_CLUSTER_JOBS if args.scheduler else usable_cores()
+    return max(1, min(most, MAX_CLUSTER_JOBS if args.scheduler else usable_cores()))
 
 
 @contextmanager

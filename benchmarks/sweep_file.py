@@ -1,25 +1,100 @@
-"""Reading a wandb grid sweep as a list of runs."""
+"""Reading a wandb sweep file: a grid of runs, or a search."""
 
 import math
 import re
 from collections import Counter
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tiller.benchmarks.sweeping.jobs import Flags, Job, Program, expand_arm, group_flags, make_job, script
-from tiller.common.errors import UserError
+from pydantic import PositiveInt
+
+from tiller.benchmarks.sweeping.jobs import (
+    DEFAULT_SEED,
+    Flags,
+    Job,
+    Program,
+    group_flags,
+    launched_job,
+    make_job,
+    script,
+    split_arm,
+)
+from tiller.benchmarks.sweeping.parameters import Parameter
+from tiller.benchmarks.sweeping.search import Metric, Search
+from tiller.common.errors import UserError, located
+from tiller.common.flags import checked
 from tiller.common.yaml_file import read_yaml
 
 SHIPPED = Path(__file__).parent / "sweeps"
 LAUNCHER = ("-m", "tiller.benchmarks.launch")
 MAX_RUNS = 10_000
+DEFAULT_CANDIDATES = 30
+DEFAULT_METRIC = {"name": "test/success_rate", "goal": "maximize"}
+METHODS = ("grid", "random", "bayes")
 DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
 INTERPRETERS = ("${interpreter}", "python", "python3")
 ARGS_MACROS = ("${args}", "${args_no_equals}")
 # wandb's own. Those that steer only its server change nothing here.
-KEYS = ("program", "method", "parameters", "command", "run_cap")
-SERVER_KEYS = ("name", "description", "metric", "project", "entity", "early_terminate")
+KEYS = ("program", "method", "parameters", "command", "run_cap", "metric")
+SERVER_KEYS = ("name", "description", "project", "entity", "early_terminate")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    method: str
+    parameters: dict[str, Parameter]  # all but the seed
+    seeds: list[Any]
+    run_cap: int | None
+    program: Program
+    before: Flags  # the command's own, on either side of the parameters
+    after: Flags
+    overrides: Flags
+
+    @property
+    def varied(self) -> dict[str, Parameter]:
+        return {name: it for name, it in self.parameters.items() if len(it.choices) != 1}
+
+    @property
+    def candidate_cap(self) -> int:
+        return max(self.run_cap // len(self.seeds), 1) if self.run_cap else DEFAULT_CANDIDATES
+
+    def grid(self) -> list[Job]:
+        """Every run, with all arms of one seed before the next."""
+        varied = self.varied
+        if ranges := [name for name, it in varied.items() if not it.choices]:
+            raise UserError(
+                f"parameter {ranges[0]} needs a list of `values:`, or `method: random` or `bayes`"
+            )
+        if len(self.seeds) * math.prod(len(it.choices) for it in varied.values()) > MAX_RUNS:
+            raise UserError(f"the grid has more than {MAX_RUNS:,} runs")
+        points = [
+            dict(zip(varied, it, strict=True)) for it in product(*(it.choices for it in varied.values()))
+        ]
+        jobs = [self.job(point, seed) for seed in self.seeds for point in points]
+        name, count = Counter(job.name.casefold() for job in jobs).most_common(1)[0]
+        if count > 1:
+            raise UserError(f"{count} runs would share the folder {name}")
+        return jobs[: self.run_cap]
+
+    def job(self, settings: dict[str, Any], seed: Any, arm: str | None = None) -> Job:
+        """The run with these values of the varied parameters. Without `arm`, it is named after them."""
+        point = {
+            name: settings[name] if name in settings else it.choices[0]
+            for name, it in self.parameters.items()
+        }
+        words = (f"--{name}={value}" for name, value in ({"seed": seed} | point).items())
+        flags = self.before | group_flags(words) | self.after
+        names, own = split_arm(flags)
+        others = {name: value for name, value in settings.items() if name != "arm"}
+        if clash := [name for name in others if name.replace("_", "-") in own | self.overrides | self.after]:
+            raise UserError(
+                f"the sweep varies {clash[0]}, so it cannot also be set for an arm or for every run"
+            )
+        names += [re.sub(r"[^\w.,=+-]+", "_", f"{name}={value}") for name, value in others.items()]
+        arm, flags = arm or ",".join(names) or "default", flags | own | self.overrides
+        return launched_job(arm, flags) if self.program == LAUNCHER else make_job(arm, self.program, flags)
 
 
 def find_sweep(name: str) -> Path:
@@ -32,15 +107,45 @@ def find_sweep(name: str) -> Path:
     return Path(name)
 
 
-def read_sweep(path: Path, overrides: Flags | None = None, seeds: tuple[int, ...] = ()) -> list[Job]:
-    """Every run, with all arms of one seed before the next. `seeds` take the place of the file's."""
+def read_sweep(
+    path: Path, overrides: Flags | None = None, seeds: tuple[int, ...] = (), run_cap: int | None = None
+) -> tuple[Sweep, Search | None]:
+    """The sweep, and its search unless it is a grid. `seeds` and `run_cap` take the place of the file's."""
     config = read_yaml(path)
-    try:
+    with located(path):
         _check_keys(config)
-        jobs = _jobs(config, _grid(config["parameters"], seeds), overrides or {})
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-    return jobs[: config.get("run_cap")]
+        parameters = {str(name): _parameter(name, spec) for name, spec in config["parameters"].items()}
+        listed = parameters.pop("seed").choices if "seed" in parameters else [DEFAULT_SEED]
+        if not (chosen := list(dict.fromkeys(seeds)) or listed):
+            raise UserError("seed needs a list of `values:`, on each of which every setting is trained")
+        cap = run_cap or checked("run_cap", PositiveInt | None, config.get("run_cap"))
+        sweep = Sweep(config["method"].lower(), parameters, chosen, cap, *_command(config), overrides or {})
+        if sweep.method == "grid":
+            sweep.grid()  # for its mistakes
+            return sweep, None
+        return sweep, _search(sweep, config.get("metric") or DEFAULT_METRIC)
+
+
+def _search(sweep: Sweep, metric: Any) -> Search:
+    if not sweep.varied:
+        raise UserError(f"method is {sweep.method}, and no parameter has several values or a range")
+    if sweep.candidate_cap * len(sweep.seeds) > MAX_RUNS:
+        raise UserError(f"the search has more than {MAX_RUNS:,} runs")
+    middle = {name: it.at(0.5) for name, it in sweep.varied.items()}
+    for name in sweep.varied.keys() & {"arm", "trainer"}:  # a mistake in one should not wait for its draw
+        for value in sweep.varied[name].choices:
+            sweep.job(middle | {name: value}, sweep.seeds[0], "candidate")
+    seeds = [sweep.job(middle, seed, "candidate").seed for seed in sweep.seeds]
+    with located("metric"):
+        goal = Metric.model_validate(metric)
+    return Search(metric=goal, parameters=sweep.varied, seeds=list(dict.fromkeys(seeds)))
+
+
+def _parameter(name: object, spec: Any) -> Parameter:
+    if not isinstance(spec, dict):
+        raise UserError(f"parameter {name} needs `value:` or `values:` before what it is set to")
+    with located(f"parameter {name}"):
+        return Parameter.model_validate(spec)
 
 
 def _check_keys(config: Any) -> None:
@@ -48,54 +153,8 @@ def _check_keys(config: Any) -> None:
         raise UserError("a sweep needs a program, a method and parameters")
     if unknown := [key for key in config if key not in KEYS + SERVER_KEYS]:
         raise UserError(f"unknown key {unknown[0]}")
-    if config.get("method") != "grid":
-        given = config.get("method") or "missing"
-        raise UserError(f"method is {given}; write `method: grid`, since the others need wandb's server")
-    cap = config.get("run_cap", MAX_RUNS)
-    if not isinstance(cap, int) or cap < 1:
-        raise UserError(f"run_cap is {cap}; it must be a whole number above 0")
-
-
-def _grid(parameters: dict[Any, Any], seeds: tuple[int, ...]) -> dict[str, list[Any]]:
-    """Each parameter's values. The seed comes first, so that it changes last."""
-    grid = {str(name): _values(name, spec) for name, spec in parameters.items()}
-    listed_seeds = grid.pop("seed", [])
-    if chosen := list(dict.fromkeys(seeds)) or listed_seeds:
-        grid = {"seed": chosen} | grid
-    if math.prod(map(len, grid.values())) > MAX_RUNS:
-        raise UserError(f"the grid has more than {MAX_RUNS:,} runs")
-    return grid
-
-
-def _jobs(config: dict[str, Any], grid: dict[str, list[Any]], overrides: Flags) -> list[Job]:
-    program, before, after = _command(config)
-    varied = [name for name, values in grid.items() if len(values) > 1 and name not in ("seed", "arm")]
-    if clash := [name for name in varied if name.replace("_", "-") in overrides | after]:
-        raise UserError(f"the sweep varies {clash[0]}, so it cannot be set for every run")
-    if program == LAUNCHER and varied:
-        raise UserError(f"{varied[0]} has several values; a sweep with arms varies only arm and seed")
-    jobs = []
-    for values in product(*grid.values()):
-        point = dict(zip(grid, values, strict=True))
-        flags = before | group_flags(f"--{name}={value}" for name, value in point.items()) | after
-        if program == LAUNCHER:
-            jobs.append(expand_arm(flags, overrides))
-        else:
-            arm = ",".join(f"{name}={point[name]}" for name in varied) or "default"
-            jobs.append(make_job(re.sub(r"[^\w.,=+-]+", "_", arm), program, flags | overrides))
-    name, count = Counter(job.name.casefold() for job in jobs).most_common(1)[0]
-    if count > 1:
-        raise UserError(f"{count} runs would share the folder {name}")
-    return jobs
-
-
-def _values(name: object, spec: Any) -> list[Any]:
-    match spec:
-        case {"value": value} if "values" not in spec:
-            return [value]
-        case {"values": list(values)} if values and "value" not in spec:
-            return values
-    raise UserError(f"parameter {name} needs either `value:` or a list of `values:`")
+    if str(config.get("method")).lower() not in METHODS:
+        raise UserError(f"method is {config.get('method') or 'missing'}; write one of {', '.join(METHODS)}")
 
 
 def _command(config: dict[str, Any]) -> tuple[Program, Flags, Flags]:

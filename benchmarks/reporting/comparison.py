@@ -8,10 +8,11 @@ import numpy as np
 
 from tiller.benchmarks.reporting import learning
 from tiller.benchmarks.reporting.columns import transposed
-from tiller.benchmarks.reporting.intervals import CONFIDENCE, Estimate
-from tiller.benchmarks.reporting.page import PERCENT_AXIS, Page, shown
+from tiller.benchmarks.reporting.intervals import Estimate
+from tiller.benchmarks.reporting.page import SEED_DOT, Page, shown
 from tiller.benchmarks.reporting.study import Study, Summary, colours, over_seeds
 from tiller.common.errors import UserError
+from tiller.common.plots import share_axis
 
 # A summary for each seed, by contender and then by the world's short name.
 Results = dict[str, dict[str, list[Summary]]]
@@ -31,7 +32,7 @@ METRICS = {
         **SPEED,
         "mean_distance": "Distance (m)",
         "mean_steps": "Steps",
-        "lateral_error": "Lateral error, eq. 13 (m)",
+        "lateral_error": "Lateral error of trips that arrived, eq. 13 (m)",
     },
     "car2d": {
         **ENDINGS,
@@ -61,9 +62,8 @@ def compare(study: Study, page: Page) -> None:
     """What every task's report has: results by world, time to converge, and learning curves."""
     rate = f"{study.rate:g} decisions a second" if study.rate else "each policy's own rate"
     page.say(
-        f"Means over seeds, with Student's {CONFIDENCE:.0%} confidence intervals. Everyone drives the same "
-        f"{study.episodes} episodes in each world, at {rate}. A single seed has no interval, and nor has "
-        "a classical controller."
+        "Means over seeds, with the lowest and highest seed in brackets. Everyone drives the same "
+        f"{study.episodes} episodes in each world, at {rate}. results.csv has confidence intervals."
     )
     if others := [arm.name for arm in study.arms if arm.vehicle != study.arms[0].vehicle]:
         page.warn(
@@ -86,7 +86,7 @@ def success_against(
     """A figure and a CSV file of the success rate as one setting of the world changes."""
     name, episodes = f"success_by_{setting}", study.figure_episodes
     rows: list[list[str | float]] = [["arm", setting, "success_rate", "margin", "seeds", "episodes"]]
-    caption = f"On {world}, {episodes} episodes a point and seed. Bands are the confidence intervals."
+    caption = f"On {world}, {episodes} episodes a point and seed. A dot is a seed, and a line the mean."
     page.heading(f"Success against {label}")
     with page.picture(name, caption, legend=colours(study.skilled), panel_inches=(6.5, 3.8)) as (panel,):
         for contender in study.skilled:
@@ -94,14 +94,14 @@ def success_against(
             for value in values:
                 seeds = study.measure(contender, world, episodes, **{setting: value})
                 point = over_seeds(seeds, "success_rate")
-                points.append((point.mean, point.margin))
+                points.append(100 * point.mean)
+                panel.plot(
+                    [value] * point.count, 100 * np.array(point.samples), color=contender.colour, **SEED_DOT
+                )
                 rows.append([contender.name, value, point.mean, point.margin, point.count, episodes])
-            means, margins = 100 * np.transpose(points)
-            panel.plot(values, means, "o-", color=contender.colour, markersize=3)
-            panel.fill_between(
-                values, means - margins, means + margins, color=contender.colour, alpha=0.12, lw=0
-            )
-        panel.set(xlabel=label, ylabel="success (%)", ylim=PERCENT_AXIS)
+            panel.plot(values, points, color=contender.colour)
+        panel.set(xlabel=label, ylabel="success (%)")
+        share_axis(panel)
     page.write_csv(f"{name}.csv", rows)
 
 
@@ -152,21 +152,28 @@ def _chart(study: Study, page: Page, results: Results, labels: dict[str, str]) -
         worlds = [ALL_WORLDS]
     width, inches = BARS_WIDTH / len(everyone), (max(4.2, len(worlds)), 3.1)
     page.heading("Side by side")
-    caption = "Means over seeds, with their confidence intervals."
+    caption = "A dot is a seed, and a bar their mean."
     with page.picture("comparison", caption, len(labels), 2, colours(everyone), inches) as panels:
         for panel, (metric, label) in zip(panels, labels.items(), strict=True):
             figures, scale = _estimates(results, metric), 100 if "%" in label else 1
             for place, contender in enumerate(everyone):
                 bars = [figures[contender.name][world] for world in worlds]
+                middles = np.arange(len(worlds)) - BARS_WIDTH / 2 + (place + 0.5) * width
                 panel.bar(
-                    np.arange(len(worlds)) - BARS_WIDTH / 2 + (place + 0.5) * width,
-                    [scale * bar.mean for bar in bars],
-                    width,
-                    color=contender.colour,
-                    yerr=[scale * bar.margin for bar in bars],
-                    error_kw={"linewidth": 0.7},
+                    middles, [scale * bar.mean for bar in bars], width, color=contender.colour, alpha=0.75
                 )
-            panel.set(title=label, ylim=(0, PERCENT_AXIS[1]) if "%" in label else None, axisbelow=True)
+                for middle, bar in zip(middles, bars, strict=True):
+                    if contender.runs:
+                        spread = np.linspace(-width / 2, width / 2, bar.count + 2)[1:-1]
+                        panel.plot(
+                            middle + spread, scale * np.array(bar.samples), color=contender.colour, **SEED_DOT
+                        )
+            panel.set(title=label, axisbelow=True, xlim=(-0.5, len(worlds) - 0.5))
+            panel.grid(False, axis="x")
+            if "%" in label:
+                share_axis(panel)
+            elif not any(it.mean < 0 for row in figures.values() for it in row.values()):
+                panel.set_ylim(bottom=0)
             panel.set_xticks(range(len(worlds)), worlds, rotation=20 * (max(map(len, worlds)) > 10))
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from tiller.benchmarks.reporting.page import PERCENT_AXIS, Page, shown
-from tiller.benchmarks.reporting.runs import Run
+from tiller.benchmarks.reporting.page import Page, shown
+from tiller.benchmarks.reporting.runs import FinishedRun
 from tiller.benchmarks.reporting.study import Contender, Study, Summary, colours, over_seeds
+from tiller.common.plots import share_axis
 from tiller.envs.core.arrays import Array
 from tiller.envs.tasks import TASKS
 
@@ -40,21 +41,33 @@ def compare(study: Study, page: Page) -> dict[str, list[Summary]]:
     """A table of the time to converge, and the curves. Returns each arm's figures, seed by seed."""
     lessons = TASKS[study.task].simulator.lessons
     validated = all(map(_validated, study.runs))
-    figures = {arm.name: [convergence(run, lessons, validated) for run in arm.runs] for arm in study.arms}
+    page.heading("Time to converge")
+    if validated or all((run.column("lesson") == lessons).all() for run in study.runs):
+        figures = _convergence_table(study, page, "validation" if validated else "training")
+    else:
+        figures = {}
+        page.say(
+            "Not measured. Training success in an easy lesson says nothing of the whole task, and to wait "
+            "for the last lesson would count against a curriculum. Train every arm with --validate-every."
+        )
+    _draw_curves(study, page, lessons)
+    return figures
+
+
+def _convergence_table(study: Study, page: Page, source: str) -> dict[str, list[Summary]]:
+    figures = {arm.name: [convergence(run, source) for run in arm.runs] for arm in study.arms}
     rows = [["", "seeds converged", *COLUMNS.values()]]
     for name, seeds in figures.items():
         cells = [shown(over_seeds(seeds, metric), "%" in label) for metric, label in COLUMNS.items()]
         rows.append([name, f"{sum(seed['converged'] for seed in seeds):.0f} of {len(seeds)}", *cells])
-    source = "validation trials" if validated else "training episodes in the last lesson, with exploration"
-    page.heading("Time to converge")
+    episodes = "validation trials in the last lesson" if source == "validation" else "training episodes"
     page.say(
         f"A run has converged when its success rate first comes within {100 * TOLERANCE:.0f} points of "
-        f"where it ends, or of its best if it kept those weights. One that ends under {LEAST_SUCCESS:.0%}, "
-        "or before the last lesson, has not. Seconds leave out validation, and depend on what else the "
-        f"machine was doing. Success here is that of {source}."
+        f"where it ends, or of its best if it kept those weights. One that ends under {LEAST_SUCCESS:.0%} "
+        "has not. Seconds leave out validation, and depend on what else the machine was doing. "
+        f"Success here is that of {episodes}, in the worlds that each arm trains on."
     )
     page.table(rows)
-    _draw_curves(study, page, lessons)
     return figures
 
 
@@ -67,29 +80,32 @@ def trailing_mean(values: Array, episodes: Array, window: float) -> Array:
     return np.asarray((sums[1:] - sums[first]) / spanned)
 
 
-def curve(run: Run, source: str, metric: str, lesson: int | None = None) -> Array:
-    """A value for each logged row, or NaN. Training figures are smoothed, within `lesson` if given."""
+def curve(run: FinishedRun, source: str, metric: str) -> Array:
+    """A value for each logged row, or NaN. Training figures are smoothed."""
     values = run.column(PREFIXES[source] + metric)
     if source == "validation":
         return values
-    if lesson:
-        values = np.where(run.column("lesson") == lesson, values, np.nan)
     episodes = run.column("episodes")
     total = np.nansum(episodes)
     window = max(1, min(WINDOW_EPISODES, LONGEST_WINDOW_SHARE * total), WINDOW_SHARE * total)
     return trailing_mean(values, episodes, window)
 
 
-def convergence(run: Run, lessons: int, validated: bool) -> Summary:
-    """NaN where the run did not converge."""
-    success = curve(run, "validation" if validated else "training", "success_rate", lessons)
-    known = success[~np.isnan(success)].tolist() or [math.nan]
+def convergence(run: FinishedRun, source: str) -> Summary:
+    """NaN where the run did not converge. The crossing is placed between the two figures round it."""
+    success = curve(run, source, "success_rate")
+    rows = np.flatnonzero(~np.isnan(success))
+    known = success[rows].tolist() or [math.nan]
     # A run that keeps its best weights ends where those were.
-    final = max(known) if validated and run.flags.get("keep_best") else known[-1]
-    converged = final >= LEAST_SUCCESS and run.column("lesson")[-1] == lessons
+    final = max(known) if source == "validation" and run.flags.get("keep_best") else known[-1]
+    converged = final >= LEAST_SUCCESS
 
     def on_converging(column: str) -> float:
-        return float(run.column(column)[np.argmax(success >= final - TOLERANCE)]) if converged else math.nan
+        if not converged:
+            return math.nan
+        first = int(np.argmax(success[rows] >= final - TOLERANCE))
+        around = rows[max(first - 1, 0) : first + 1]
+        return float(np.interp(final - TOLERANCE, success[around], run.column(column)[around]))
 
     return {
         "converged": float(converged),
@@ -102,24 +118,33 @@ def convergence(run: Run, lessons: int, validated: bool) -> Summary:
     }
 
 
-def _validated(run: Run) -> bool:
+def _validated(run: FinishedRun) -> bool:
     return int(np.isfinite(curve(run, "validation", "success_rate")).sum()) > 1
 
 
 def _draw_curves(study: Study, page: Page, lessons: int) -> None:
     sources = list(PREFIXES) if any(map(_validated, study.runs)) else ["training"]
-    plots = [(source, *plot) for source in sources for plot in PLOTS]
+    plots = [(source, *plot) for plot in PLOTS for source in sources]
     caption = "Thick lines are means, and thin lines are seeds. Training episodes include exploration noise."
     caption += " A dot marks a change of lesson." * (lessons > 1)
-    with page.picture("learning", caption, len(plots), 2 * len(sources), colours(study.arms)) as panels:
+    with page.picture("learning", caption, len(plots), 2, colours(study.arms)) as panels:
         for panel, (source, metric, label, across) in zip(panels, plots, strict=True):
             drawn = [it for arm in study.arms if (it := _draw_arm(panel, arm, source, metric, across))]
-            panel.set(title=source, ylabel=label, xlabel="steps" if across == "step" else "training seconds")
+            against = "steps" if across == "step" else "training seconds"
+            panel.set(
+                title=f"{source.capitalize()} {label.partition(' (')[0]} against {against}",
+                ylabel=label,
+                xlabel=against,
+            )
             lengths, heights = zip(*drawn, strict=True) if drawn else ((1.0,), (1.0,))
             if max(lengths) > LOG_AXIS_RATIO * min(lengths):
                 panel.set_xscale("log")
+            else:
+                panel.set_xlim(left=0)
             if metric == "success_rate":
-                panel.set_ylim(PERCENT_AXIS)
+                share_axis(panel)
+            elif metric == "mean_time":
+                panel.set_ylim(bottom=0)
             elif max(heights) > LOG_AXIS_RATIO**2 * min(heights):  # arms with different rewards
                 panel.set_yscale("symlog")
             # The log axes' own labels are mathematics, which these figures do not parse.

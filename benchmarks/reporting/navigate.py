@@ -8,18 +8,22 @@ from typing import Any, cast
 import numpy as np
 import onnx
 
+from tiller.benchmarks.reporting.overhead import draw_path, draw_world, frame
 from tiller.benchmarks.reporting.page import Page, shown
-from tiller.benchmarks.reporting.study import Contender, Study, colours, over_seeds
+from tiller.benchmarks.reporting.study import Study, colours, over_seeds
 from tiller.envs.core.arrays import Array, Observation
-from tiller.envs.evaluation import Trial, evaluate, judge, play, summarize
+from tiller.envs.evaluation import Trace, Trial, evaluate, judge, play, summarize
 from tiller.envs.navigate.observation import HALF_NEARNESS_RADII
 from tiller.envs.navigate.simulator import NavigateSimulator
-from tiller.envs.render.chart import GOAL, WAKE, Chart
+from tiller.envs.render.chart import GOAL, WAKE
 from tiller.envs.vehicles import Vehicle, lidar_of
+from tiller.policies.classical.blind import BlindSeeker
 from tiller.policies.file import onnxruntime  # type: ignore[attr-defined]  # with its telemetry off
 
 CHART_PX = 560
 MOST_CHARTS = 7
+SCOUTED_EPISODES = 20
+LEAST_ARRIVED = 0.5
 CHANNELS = ("channel1", "channel2")
 SQUARE_INCHES = (3.3, 3.45)  # with a title
 WATER_METRICS = {
@@ -48,16 +52,30 @@ def draw(study: Study, page: Page) -> None:
 
 def _trajectories(study: Study, page: Page) -> None:
     worlds = list(dict.fromkeys([*islice(study.drivable_worlds(), MOST_CHARTS), "tour"]))
-    caption = "Episode 0 under each arm's first seed. A dot is where it ended; green rings are goals."
+    caption = (
+        "Each arm's first seed, in the first episode where steering straight at the goal hits something. "
+        "A white dot is the start, a green ring a goal, a red cross a crash and an orange square a time-out. "
+        "Obstacles that move are shown where they started."
+    )
     page.heading("Trajectories")
     with page.picture(
         "trajectories", caption, len(worlds), 4, colours(study.skilled), SQUARE_INCHES
     ) as panels:
         for panel, world in zip(panels, worlds, strict=True):
-            chart = _chart(study.trial(study.arms[0].policy, world))
-            for contender in reversed(study.skilled):
-                _trace(chart, study.trial(contender.policy, world), contender, thickness=2)
-            _show(panel, chart.image, study.worlds.get(world, world))
+            episode = obstructed_episode(study, world)
+            trials = [replace(study.trial(it.policy, world), first_episode=episode) for it in study.skilled]
+            traces = [_trace(trial) for trial in trials]
+            for contender, trace in reversed(list(zip(study.skilled, traces, strict=True))):
+                draw_path(panel, trace, contender.colour)
+            _draw_start(panel, trials[0], traces)
+            panel.set_title(f"{study.worlds.get(world, world)}, episode {episode}", fontsize=9)
+
+
+def obstructed_episode(study: Study, world: str) -> int:
+    """The first in which a driver with no lidar crashes, or 0."""
+    blind = BlindSeeker(study.task, study.arms[0].vehicle)
+    crashed = evaluate(study.trial(blind, world), SCOUTED_EPISODES).metrics["collision_rate"]
+    return int(np.argmax(crashed))
 
 
 def _commands(study: Study, page: Page) -> None:
@@ -65,14 +83,13 @@ def _commands(study: Study, page: Page) -> None:
     caption = "Episode 0 under each arm's first seed."
     with page.picture("commands", caption, 2 * len(study.arms), 2, panel_inches=(5.5, 1.8)) as panels:
         for row, arm in enumerate(study.arms):
-            path = _path(study.trial(arm.policy, "tour"))[1:]
+            path = _trace(study.trial(arm.policy, "tour")).path[1:]
             for column, channel in enumerate(arm.policy.interface.actions):
-                panel, room = panels[2 * row + column], 0.08 * (channel.high - channel.low)
-                panel.plot(path["time_s"], path["command"][:, column], color=arm.colour, linewidth=0.9)
-                panel.set(
-                    ylabel=f"{channel.name} ({channel.unit})", ylim=(channel.low - room, channel.high + room)
-                )
-                panel.set_title(arm.name, loc="left", fontsize=9)
+                panel, commands = panels[2 * row + column], path["command"][:, column]
+                panel.plot(path["time_s"], commands, color=arm.colour, linewidth=0.9, clip_on=False)
+                panel.set(ylabel=f"{channel.name} ({channel.unit})", ylim=(channel.low, channel.high))
+                panel.set_xlim(left=0)
+                panel.set_title(f"{arm.name}: {channel.name}", loc="left", fontsize=9)
         for panel in panels[-2:]:
             panel.set_xlabel("seconds")
 
@@ -84,10 +101,32 @@ def _in_water(study: Study, page: Page) -> None:
         for arm in study.arms
         for world in CHANNELS
     }
+    shared = {
+        world: keep_shared_trips([crossings[arm.name, world] for arm in study.arms]) for world in CHANNELS
+    }
     page.heading("From the kinematic model to water")
-    page.say(f"The channels in water physics, {episodes} episodes a seed.")
+    page.say(
+        f"The channels in water physics, {episodes} episodes a seed. Lateral error grows along a trip, so it "
+        "counts only the episodes that were finished in both physics by every run that finished most: "
+        + " and ".join(f"{count} in {world}" for world, count in shared.items())
+        + "."
+    )
     _water_table(study, page, crossings)
     _lateral_error(study, page, crossings)
+
+
+def keep_shared_trips(arms: list[list[dict[str, Array]]]) -> int:
+    """Blank each seed's lateral errors but on the same episodes, so that none gains by failing hard ones.
+
+    A seed that finished under half has none, and spares the others. Returns how many episodes are left.
+    """
+    seeds = [seed for arm in arms for seed in arm]
+    arrived = np.isfinite([seed["lateral_error"] for seed in seeds])
+    able = arrived.mean(axis=1) >= LEAST_ARRIVED
+    shared = arrived[able].all(axis=0) & able.any()
+    for seed, counted in zip(seeds, able, strict=True):
+        seed["lateral_error"] = np.where(shared & counted, seed["lateral_error"], np.nan)
+    return int(shared.sum())
 
 
 def _water_table(study: Study, page: Page, crossings: Crossings) -> None:
@@ -125,13 +164,15 @@ def _lateral_error(study: Study, page: Page, crossings: Crossings) -> None:
                 meanprops={"markerfacecolor": "white", "markeredgecolor": "black"},
                 flierprops={"markersize": 2},
             )
-            chart = _chart(study.trial(arms[0].policy, world))
+            traces = []
             for box, arm in zip(drawn["boxes"], arms, strict=True):
                 box.set_facecolor(arm.colour)
-                for physics, thickness in (("fast", 1), ("full", 3)):
-                    _trace(chart, study.trial(arm.policy, world, physics=physics), arm, thickness)
-            boxes.set(title=world, ylabel="lateral error (m)", xticks=[], ylim=(0, None))
-            _show(routes, chart.image, "")
+                for physics, linewidth in (("fast", 0.6), ("full", 1.8)):
+                    traces.append(_trace(study.trial(arm.policy, world, physics=physics)))
+                    draw_path(routes, traces[-1], arm.colour, linewidth)
+            boxes.set(title=f"Lateral error in {world}", ylabel="metres", xticks=[], ylim=(0, None))
+            _draw_start(routes, study.trial(arms[0].policy, world), traces)
+            routes.set_title(f"Paths in {world}")
 
 
 def _perception(study: Study, page: Page) -> None:
@@ -159,13 +200,14 @@ def _perception(study: Study, page: Page) -> None:
 
 def _moments(trial: Trial) -> list[tuple[str, Array, Observation]]:
     """At each of MOMENTS in episode 0: the command in words, the chart and the observation."""
-    path = _path(trial)
+    trace = _trace(trial)
+    path = trace.path
     steps = [int(share * (len(path) - 1)) for share in MOMENTS]
     simulator, moments = cast(NavigateSimulator, trial.simulator(1)), {}
     for step, _ in enumerate(play(trial, simulator)):
         if step in steps:
             chart = simulator.chart(0, CHART_PX)
-            chart.lines(_points(path[: step + 1])[None], WAKE, 2)
+            chart.lines(trace.points[None, : step + 1], WAKE, 2)
             chart.vehicle(simulator.state[0], trial.policy.interface.vehicle)
             v, w = path["command"][step + 1, :2]
             title = f"{path['time_s'][step]:.1f} s: v {v:.3f} m/s, w {w:+.3f} rad/s"
@@ -207,31 +249,21 @@ def feature_maps(policy: Path, observation: Observation) -> Array | None:
     return maps
 
 
-def _chart(trial: Trial) -> Chart:
-    """The world of episode 0, as it starts."""
+def _draw_start(panel: Any, trial: Trial, traces: list[Trace]) -> None:
+    """The world as the trial's first episode starts, framed round these paths."""
     simulator = cast(NavigateSimulator, trial.simulator(1))
-    simulator.reset(seed=trial.seed)
-    chart = simulator.chart(0, CHART_PX)
+    next(play(trial, simulator))
+    chart, site = simulator.chart(0), simulator.world.site
     if trial.options.world == "tour":
-        for goal in simulator.world.site.goals[0]:
+        for goal in site.goals[0]:
             chart.disc(goal, simulator.world.rules.goal_radius_m, GOAL, 2)
-    return chart
+    draw_world(panel, chart, site)
+    frame(panel, chart.bounds, traces)
 
 
-def _trace(chart: Chart, trial: Trial, contender: Contender, thickness: int) -> None:
-    points = _points(_path(trial))
-    colour = tuple(bytes.fromhex(contender.colour[1:]))
-    chart.lines(points[None], colour, thickness)
-    chart.lines(points[None, [-1, -1]], colour, 4 * thickness)
-
-
-def _path(trial: Trial) -> Array:
-    """Of episode 0."""
-    return evaluate(trial, 1, trace=True).paths[0]
-
-
-def _points(path: Array) -> Array:
-    return np.stack([path["x"], path["y"]], axis=1)
+def _trace(trial: Trial) -> Trace:
+    """Of the trial's first episode."""
+    return evaluate(trial, 1, trace=True).traces[0]
 
 
 def _show(panel: Any, image: Array, title: str, **style: Any) -> None:

@@ -14,12 +14,13 @@ from tiller.common.files import write_text
 from tiller.common.plots import PANEL_INCHES, add_legend, figure
 
 MISSING = "-"
-PERCENT_AXIS = (-3, 103)  # with room for lines at either end
+SEED_DOT: dict[str, Any] = {"marker": "o", "markersize": 3.5, "mec": "black", "mew": 0.4, "ls": ""}
 
 
 class Page:
-    def __init__(self, folder: Path, title: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, title: str, formats: Sequence[str] = ()) -> None:
+        """Each picture is a PNG file, and is saved in these `formats` too."""
+        self.folder, self._formats = folder, formats
         self._blocks = [f"# {plain(title)}"]
 
     def heading(self, text: str) -> None:
@@ -50,7 +51,7 @@ class Page:
         panel_inches: tuple[float, float] = PANEL_INCHES,
     ) -> Iterator[Sequence[Any]]:
         """Yield axes for `name`.png. `legend` gives each name's colour."""
-        with figure(self.folder / f"{name}.png", panels, columns, panel_inches) as axes:
+        with figure(self.folder / f"{name}.png", panels, columns, panel_inches, self._formats) as axes:
             yield axes
             if legend:
                 add_legend(
@@ -73,10 +74,11 @@ def plain(text: str) -> str:
 
 
 def shown(figure: Estimate, percent: bool = False) -> str:
-    """A mean and its margin, to three figures of the larger, or a tenth of a point."""
+    """A mean and its seeds' range, to three figures of the largest, or a tenth of a point."""
     if not figure.count:
         return MISSING
-    numbers = [100 * it if percent else it for it in (figure.mean, figure.margin) if not math.isnan(it)]
+    numbers = [100 * it if percent else it for it in (figure.mean, min(figure.samples), max(figure.samples))]
     largest = max(map(abs, numbers))
     decimals = 1 if percent else min(max(2 - math.floor(math.log10(largest or 100)), 0), 4)
-    return " ± ".join(f"{number:,.{decimals}f}" for number in numbers)
+    mean, low, high = (f"{number:,.{decimals}f}" for number in numbers)
+    return f"{mean} ({low} to {high})" if figure.count > 1 else mean

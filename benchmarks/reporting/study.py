@@ -11,7 +11,7 @@ from typing import Any
 
 from tiller.benchmarks.reporting.columns import short_names
 from tiller.benchmarks.reporting.intervals import Estimate, estimate
-from tiller.benchmarks.reporting.runs import Arm, Run
+from tiller.benchmarks.reporting.runs import Arm, FinishedRun
 from tiller.common.errors import UserError
 from tiller.envs.evaluation import MAP_OPTIONS, Trial, judge, summarize, trial_for
 from tiller.envs.interface import Policy
@@ -24,7 +24,14 @@ ARM_COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
     *("#56b4e9", "#6a3d9a", "#b8b000", "#8c564b", "#17becf"),
 )
-BASELINE_COLOURS = {"random": "#b0b0b0", "apf": "#707070", "dwa": "#000000", "pid": "#000000"}
+BASELINE_COLOURS = {
+    "random": "#dcdcdc",
+    "blind": "#b4b4b4",
+    "apf": "#808080",
+    "dwa": "#000000",
+    "pid": "#000000",
+}
+FLOORS = ("random", "blind")  # they show what success is worth, and their driving is not drawn
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Contender:
     name: str
     colour: str
     policies: list[Policy]
-    runs: list[Run] = field(default_factory=list)
+    runs: list[FinishedRun] = field(default_factory=list)
 
     @property
     def policy(self) -> Policy:
@@ -64,10 +71,10 @@ class Study:
     @property
     def skilled(self) -> list[Contender]:
         """Those whose driving is worth drawing."""
-        return self.arms + [it for it in self.baselines if it.name != "random"]
+        return self.arms + [it for it in self.baselines if it.name not in FLOORS]
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[FinishedRun]:
         return [run for arm in self.arms for run in arm.runs]
 
     @cached_property
@@ -102,7 +109,7 @@ class Study:
             return [run.worlds[world] for run in contender.runs]
         return self.measure(contender, world, self.episodes)
 
-    def _judged_alike(self, run: Run, world: str) -> bool:
+    def _judged_alike(self, run: FinishedRun, world: str) -> bool:
         return (
             world in run.worlds
             and world not in self.added_worlds
@@ -117,7 +124,7 @@ class Study:
         return next(filter(None, (_closing_placing(run, world) for run in self.runs)), {})
 
 
-def _closing_placing(run: Run, world: str) -> dict[str, Any]:
+def _closing_placing(run: FinishedRun, world: str) -> dict[str, Any]:
     if run.flags.get("world") != world or not Path(world).is_file():
         return {}
     return {name: run.flags.get(name) for name in MAP_OPTIONS}
@@ -137,7 +144,7 @@ def classical(name: str, arms: list[Contender]) -> Contender:
         policy = load_driver(name, arms[0].policy.interface.task, arms[0].vehicle)
     except UserError as error:
         raise UserError(f"baseline {name}: {error}") from None
-    return Contender(label, BASELINE_COLOURS.get(name, "#404040"), [policy])
+    return Contender(label, BASELINE_COLOURS.get(name, "#4b4b6e"), [policy])
 
 
 def colours(contenders: Sequence[Contender]) -> dict[str, str]:

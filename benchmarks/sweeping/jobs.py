@@ -1,5 +1,6 @@
 """One run of a sweep: its flags, its command and its process."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -20,6 +21,8 @@ Program = tuple[str, ...]  # what follows `python`: a script, or -m and a module
 ARM_NAME = re.compile(r"\w[\w.,=+-]{0,149}")
 DEFAULT_SEED = "1"
 POLL_S = 0.5
+# A sweep file may change how often its runs are validated. One that has begun keeps its own setting.
+KEPT_ON_RESUME = ("validate-every",)
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,22 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"{self.arm}-seed{self.seed}"
+        return run_name(self.arm, self.seed)
 
     def command(self, folder: Path) -> list[str]:
         """Starts the run in `folder`, or goes on with the one that is there."""
-        place = "--resume" if begun(folder) else "--run-dir"
         flags = {"wandb-group": [f"--wandb-group={self.arm}"]} | self.flags
-        return [sys.executable, *self.program, *words_of(flags), f"--seed={self.seed}", f"{place}={folder}"]
+        if begun(folder):
+            flags = {name: words for name, words in flags.items() if name not in KEPT_ON_RESUME}
+        place = [f"--resume={folder}"] if begun(folder) else [f"--arm={self.arm}", f"--run-dir={folder}"]
+        return [sys.executable, *self.program, *words_of(flags), f"--seed={self.seed}", *place]
 
 
 Trainer = Callable[[Job, Path, Callable[[], bool]], int | None]  # `train`, or a stand-in for it
+
+
+def run_name(arm: str, seed: int) -> str:
+    return f"{arm}-seed{seed}"
 
 
 def group_flags(words: Iterable[str]) -> Flags:
@@ -64,6 +73,8 @@ def make_job(arm: str, program: Program, flags: Flags) -> Job:
         raise UserError(f"{arm!r} cannot name an arm's folder: use up to 150 letters, digits and hyphens")
     if placed := flags.keys() & {"run-dir", "resume"}:
         raise UserError(f"--{min(placed)} cannot be given to a sweep's runs: each gets its own folder")
+    if "arm" in flags:
+        raise UserError("--arm would make one arm of all the runs; choose among the file's with --arms")
     flags = dict(flags)
     seed = peek("seed", flags.pop("seed", [])) or DEFAULT_SEED
     if not re.fullmatch(r"[0-9]{1,10}", seed):
@@ -71,15 +82,21 @@ def make_job(arm: str, program: Program, flags: Flags) -> Job:
     return Job(arm, int(seed), program, flags)
 
 
-def expand_arm(flags: Flags, overrides: Flags) -> Job:
-    """An arm's own flags win over those beside it, and `overrides` win over both."""
-    flags = dict(flags)
-    text = peek("arm", flags.pop("arm", [])) or ""
+def split_arm(flags: Flags) -> tuple[list[str], Flags]:
+    """Take `arm` out of the flags. Returns its name, if it was there, and its own flags."""
+    if "arm" not in flags:
+        return [], {}
+    text = peek("arm", flags.pop("arm")) or ""
     try:
         arm, *words = shlex.split(text)
     except ValueError:
         raise UserError(f"arm {text!r} must be a name and then flags, with any quotes closed") from None
-    flags |= group_flags(words) | overrides
+    return [arm], group_flags(words)
+
+
+def launched_job(arm: str, flags: Flags) -> Job:
+    """The run of the script that the flag `trainer` names."""
+    flags = dict(flags)
     return make_job(arm, _trainer(peek("trainer", flags.pop("trainer", [])) or ""), flags)
 
 
@@ -117,9 +134,12 @@ def train(job: Job, folder: Path, should_stop: Callable[[], bool]) -> int | None
         return None
     log = log_of(folder)
     log.parent.mkdir(parents=True, exist_ok=True)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # runs go side by side; --threads wins over this
     with (
         log.open("ab") as output,
-        subprocess.Popen(job.command(folder), stdin=subprocess.DEVNULL, stdout=output, stderr=output) as run,
+        subprocess.Popen(
+            job.command(folder), stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=one_thread
+        ) as run,
     ):
         try:
             while not should_stop():

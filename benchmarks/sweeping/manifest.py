@@ -4,16 +4,19 @@ import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from tiller.benchmarks.sweeping.jobs import Job, begun
+from filelock import FileLock
+
+from tiller.benchmarks.sweeping.jobs import KEPT_ON_RESUME, Job, begun
 from tiller.common.errors import UserError
 from tiller.common.files import write_json
 
 MANIFEST = "sweep.json"
 # Flags that say where a run goes and how it is watched, and not what it is.
-INCIDENTAL = ("seed", "run_dir", "resume", "device", "threads", "watch", "checkpoint_seconds")
+INCIDENTAL = ("arm", "seed", "run_dir", "resume", "device", "threads", "watch", "checkpoint_seconds")
 
 
 def incidental(flag: str) -> bool:
@@ -22,6 +25,11 @@ def incidental(flag: str) -> bool:
 
 def read_json(path: Path) -> dict[str, Any]:
     return parse_json(path.read_bytes(), str(path))
+
+
+def read_json_lines(path: Path) -> list[dict[str, Any]]:
+    lines = enumerate(path.read_bytes().splitlines(), start=1)
+    return [parse_json(line, f"{path}: line {number}") for number, line in lines if line.strip()]
 
 
 def parse_json(text: bytes, source: str) -> dict[str, Any]:
@@ -43,14 +51,30 @@ def enrol(root: Path, jobs: list[Job], arms: list[str], shipped_flags: Collectio
     """
     runs = _read(root).get("runs", {})
     for job in jobs:
-        now = {"program": Path(job.program[-1]).name} | {
-            f"--{name}": _value_text(words) for name, words in job.flags.items() if not incidental(name)
-        }
+        now = _noted(job)
         if job.name in runs and begun(root / job.name):
             _check_unchanged(root / job.name, runs[job.name], now, shipped_flags)
         else:
             runs[job.name] = now
     write_json(root / MANIFEST, {"arms": arms, "runs": runs})
+
+
+def claim(root: Path, job: Job) -> Path:
+    """A folder for a run that wandb's agent starts. The agent gives one arm's name to many settings."""
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / ".claim-lock"):
+        manifest, now = _read(root), _noted(job)
+        runs = manifest.setdefault("runs", {})
+        names = (job.name if number == 1 else f"{job.name}-{number}" for number in count(1))
+        name = next(it for it in names if runs.setdefault(it, now) == now)
+        write_json(root / MANIFEST, manifest)
+    return root / name
+
+
+def _noted(job: Job) -> dict[str, str]:
+    return {"program": Path(job.program[-1]).name} | {
+        f"--{name}": _value_text(words) for name, words in job.flags.items() if not incidental(name)
+    }
 
 
 def _read(root: Path) -> dict[str, Any]:
@@ -63,7 +87,8 @@ def _check_unchanged(
     trained_with = read_json(folder / "config.json").get("args", {})
     before = {f"--{name.replace('_', '-')}": str(value) for name, value in trained_with.items()} | noted
     for flag in noted | now:
-        if flag not in before and flag.removeprefix("--") in shipped_flags:
+        name = flag.removeprefix("--")
+        if name in KEPT_ON_RESUME or (flag not in before and name in shipped_flags):
             continue
         if flag not in before or flag not in now or _meaning(before[flag]) != _meaning(now[flag]):
             old, new = (json.dumps(it[flag]) if flag in it else "unset" for it in (before, now))

@@ -33,7 +33,8 @@ if gate := flags.get("gate"):
             sys.exit(130)
         time.sleep(0.02)
 checkpoint.write_text(json.dumps(starts))
-(folder / "result.json").write_text(json.dumps({"success_rate": 0.5, "starts": starts}))
+miss = abs(float(flags.get("x", 0)) - 3)
+(folder / "result.json").write_text(json.dumps({"success_rate": 0.5, "miss": miss, "starts": starts}))
 """
 SWEEP = """
 program: tiller.benchmarks.launch

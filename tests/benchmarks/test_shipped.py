@@ -12,8 +12,8 @@ from wandb import wandb_agent
 from wandb.sdk.launch.sweeps.utils import load_sweep_config
 
 from tiller.algos.toolkit.args import flatten, parse_run
+from tiller.benchmarks.launch import agents_job
 from tiller.benchmarks.sweep_file import SHIPPED, find_sweep, read_sweep
-from tiller.benchmarks.sweeping.jobs import expand_arm, group_flags
 
 NAMES = sorted(path.stem for path in SHIPPED.glob("*.yaml"))
 
@@ -33,28 +33,35 @@ def agent_commands(path, monkeypatch):
     return [call.kwargs for call in process.call_args_list]
 
 
+def grid(name, **choices):
+    plan, _ = read_sweep(find_sweep(name), **choices)
+    return plan.grid()
+
+
 def parsed(job):
     trainer = import_module(job.program[-1])
-    return flatten(parse_run(trainer.Args, trainer.DEFAULTS, job.command(Path("unused"))[3:]))
+    flags = flatten(parse_run(trainer.Args, trainer.DEFAULTS, job.command(Path("unused"))[3:]))
+    assert flags.pop("arm") == flags.pop("wandb_group") == job.arm
+    return flags
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_arm_parses_and_differs_from_the_others(name):
-    jobs = read_sweep(find_sweep(name))
+    jobs = grid(name)
     assert {job.seed for job in jobs} == {1, 2, 3}
-    arms = [(job.program, parsed(job) | {"wandb_group": None}) for job in jobs if job.seed == 1]
+    arms = [(job.program, parsed(job)) for job in jobs if job.seed == 1]
     assert all(arms.count(arm) == 1 for arm in arms)
 
 
 @pytest.mark.parametrize("name", ["usv", "usv_paper"])
 def test_each_usv_ablation_changes_one_thing(name):
-    full, *others = (parsed(job) for job in read_sweep(find_sweep(name), seeds=(1,)))
+    full, *others = (parsed(job) for job in grid(name, seeds=(1,)))
     changes = [{flag: value for flag, value in arm.items() if value != full[flag]} for arm in others]
     assert changes == [
-        {"wandb_group": "no-curriculum", "curriculum": "none"},
-        {"wandb_group": "no-consistency", "consistency": 0},
-        {"wandb_group": "no-randomization", "randomization": "none"},
-        {"wandb_group": "trained-in-water", "physics": "full"},
+        {"curriculum": "none"},
+        {"consistency": 0},
+        {"randomization": "none"},
+        {"physics": "full"},
     ]
 
 
@@ -62,12 +69,16 @@ def test_each_usv_ablation_changes_one_thing(name):
 def test_wandbs_agent_starts_the_same_runs(name, workshop, monkeypatch):
     commands = [it["command"] for it in agent_commands(find_sweep(name), monkeypatch)]
     assert all(command[1:4] == ["python", "-m", "tiller.benchmarks.launch"] for command in commands)
-    assert [expand_arm(group_flags(command[4:]), {}) for command in commands] == read_sweep(find_sweep(name))
+    assert [agents_job(command[4:]) for command in commands] == grid(name)
 
 
-def test_the_agents_command_trains_the_arm_in_a_folder_of_its_name(workshop, monkeypatch):
-    last = agent_commands("study.yaml", monkeypatch)[-1]
+def test_the_agents_runs_of_one_arm_get_a_folder_for_each_point_of_a_grid(workshop, monkeypatch):
+    study = Path("study.yaml")
+    study.write_text(study.read_text().replace("  size:", "  rate: {values: [3, 4]}\n  size:"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(last["command"], env=last["env"] | {"PATH": path}, check=True)
-    flags = json.loads(Path("runs/abc123/wide-seed2/config.json").read_text())
-    assert flags.items() >= {"wandb-group": "wide", "size": "2", "seed": "2"}.items()
+    commands = agent_commands(study, monkeypatch)
+    for last in (commands[3], commands[7]):
+        subprocess.run(last["command"], env=last["env"] | {"PATH": path}, check=True)
+    for folder, rate in (("wide-seed2", "3"), ("wide-seed2-2", "4")):
+        flags = json.loads(Path("runs/abc123", folder, "config.json").read_text())
+        assert flags.items() >= {"arm": "wide", "size": "2", "seed": "2", "rate": rate}.items()

@@ -30,8 +30,8 @@ def test_every_arm_and_seed_gets_its_flags_and_folder(workshop):
     for arm, size in (("plain", "1"), ("wide", "2")):
         for seed in "12":
             folder = str(RUNS / f"{arm}-seed{seed}")
-            expected = {"wandb-group": arm, "size": size, "device": "cuda", "seed": seed, "run-dir": folder}
-            assert read(f"{arm}-seed{seed}") == expected
+            expected = {"size": size, "device": "cuda", "seed": seed, "run-dir": folder}
+            assert read(f"{arm}-seed{seed}") == expected | {"arm": arm, "wandb-group": arm}
 
 
 def test_arms_and_seeds_can_be_chosen_and_flags_win_over_an_arms(workshop):
@@ -124,6 +124,25 @@ def test_an_ordinary_wandb_grid_runs_too(workshop):
         run()
 
 
+def test_arms_combine_with_a_grid(workshop):
+    edit("  size:", "  rate: {values: [3, 4]}\n  size:")
+    assert run("--seeds", "1", "--arms", "wide", "plain,rate=4") == 0
+    found = {path.name: read(path.name) for path in RUNS.glob("*-seed1")}
+    assert {name: (it["arm"], it["size"], it["rate"]) for name, it in found.items()} == {
+        "plain,rate=4-seed1": ("plain,rate=4", "1", "4"),
+        "wide,rate=3-seed1": ("wide,rate=3", "2", "3"),
+        "wide,rate=4-seed1": ("wide,rate=4", "2", "4"),
+    }
+
+
+def test_a_begun_run_keeps_its_own_validation(workshop):
+    edit("- plain", "- plain --fail mended")
+    assert run("--seeds", "1", "--arms", "plain") == 1
+    Path("mended").touch()
+    assert run("--arms", "plain", "--validate-every", "9") == 0
+    assert [read(f"plain-seed{seed}").get("validate-every") for seed in (1, 2)] == [None, "9"]
+
+
 def test_a_dry_run_writes_nothing(workshop, capsys):
     assert run("--dry-run") == 0
     assert len(capsys.readouterr().out.splitlines()) == 4
@@ -133,7 +152,14 @@ def test_a_dry_run_writes_nothing(workshop, capsys):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("method: grid", "method: bayes", "is bayes; write `method: grid`"),
+        ("method: grid", "method: sobol", "is sobol; write one of grid, random, bayes"),
+        ("method: grid", "method: bayes\nmetric: {name: loss}", "metric: goal: field required"),
+        ("size: {value: 1}", "size: 1", "size needs `value:`"),
+        ("size: {value: 1}", "size: {min: 2, max: 1}", "size: it needs a `min:` that is under"),
+        ("size: {value: 1}", "size: {distribution: log_uniform, min: 64, max: 512}", "takes logarithms"),
+        ("size: {value: 1}", "size: {distribution: log_uniform_values, min: 0, max: 1}", "above 0"),
+        ("size: {value: 1}", "size: {values: [1, 2], probabilities: [1]}", "a probability for each"),
+        ("{values: [1, 2]}", "{min: 1, max: 9}", "seed needs a list"),
         ("method: grid", "", "method is missing"),
         ("method: grid", "method: grid\nparamters: 1", "unknown key paramters"),
         ("- plain", "- ../plain", "cannot name an arm"),
@@ -144,8 +170,8 @@ def test_a_dry_run_writes_nothing(workshop, capsys):
         ("stand_in.py", "ppo", "one of ddpg"),
         ("stand_in.py", "gone.py", "no script gone.py"),
         ("size: {value: 1}", "size: {min: 0, max: 1}", "size needs"),
-        ("size: {value: 1}", "size: {value: 1, values: [2, 3]}", "size needs either"),
-        ("size: {value: 1}", "size: {values: [1, 2]}", "varies only arm and seed"),
+        ("size: {value: 1}", "size: {value: 1, values: [2, 3]}", "size: it needs one of"),
+        ("size: {value: 1}", "size: {values: [1, 2]}", "varies size, so it cannot also be set"),
         ("[1, 2]", "[1, -2]", "not a whole number"),
         ("[1, 2]", str(list(range(6000))), "more than 10,000 runs"),
         ('"${interpreter}"', "bash", "command must be"),
@@ -160,7 +186,8 @@ def test_a_bad_file_is_named_with_its_cause(workshop, old, new, cause):
 
 
 @pytest.mark.parametrize(
-    ("words", "cause"), [(["--arms", "wid"], "plain, wide"), (["--seed", "1"], "--seeds")]
+    ("words", "cause"),
+    [(["--arms", "wid"], "plain, wide"), (["--seed", "1"], "--seeds"), (["--arm", "a"], "--arms")],
 )
 def test_bad_flags_start_nothing(workshop, words, cause):
     with pytest.raises(UserError, match=cause):
