@@ -127,6 +127,10 @@ def _report_task(
     page = Page(out, f"{args.folder.resolve().name}: {task}", args.formats)
     for note in notes:
         page.warn(note)
+    if study.reuse and (outdated := sorted({name for run in study.runs for name in run.outdated})):
+        page.warn(
+            f"Some runs measured {' and '.join(outdated)} an older way. Give --episodes to measure again."
+        )
     if board:
         describe_search(board, page)
     compare(study, page)

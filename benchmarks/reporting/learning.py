@@ -127,6 +127,7 @@ def _draw_curves(study: Study, page: Page, lessons: int) -> None:
     plots = [(source, *plot) for plot in PLOTS for source in sources]
     caption = "Thick lines are means, and thin lines are seeds. Training episodes include exploration noise."
     caption += " A dot marks a change of lesson." * (lessons > 1)
+    page.heading("Learning curves")
     with page.picture("learning", caption, len(plots), 2, colours(study.arms)) as panels:
         for panel, (source, metric, label, across) in zip(panels, plots, strict=True):
             drawn = [it for arm in study.arms if (it := _draw_arm(panel, arm, source, metric, across))]

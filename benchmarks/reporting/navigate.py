@@ -107,9 +107,9 @@ def _in_water(study: Study, page: Page) -> None:
     page.heading("From the kinematic model to water")
     page.say(
         f"The channels in water physics, {episodes} episodes a seed. Lateral error grows along a trip, so it "
-        "counts only the episodes that were finished in both physics by every run that finished most: "
+        "counts only the episodes in which every run arrived in both physics: "
         + " and ".join(f"{count} in {world}" for world, count in shared.items())
-        + "."
+        + ". A run that arrived in under half has none, and is left out of that count."
     )
     _water_table(study, page, crossings)
     _lateral_error(study, page, crossings)
@@ -148,7 +148,7 @@ def _water_table(study: Study, page: Page, crossings: Crossings) -> None:
 def _lateral_error(study: Study, page: Page, crossings: Crossings) -> None:
     arms = study.arms
     caption = (
-        "Above: every seed's episodes, with a triangle at the mean. "
+        "Above: every seed in those episodes, with a triangle at the mean. "
         "Below: episode 0 under each arm's first seed, thin in the kinematic model and thick in water."
     )
     with page.picture("lateral_error", caption, 4, 2, colours(arms), (4.2, 3.9)) as panels:
@@ -171,6 +171,8 @@ def _lateral_error(study: Study, page: Page, crossings: Crossings) -> None:
                     traces.append(_trace(study.trial(arm.policy, world, physics=physics)))
                     draw_path(routes, traces[-1], arm.colour, linewidth)
             boxes.set(title=f"Lateral error in {world}", ylabel="metres", xticks=[], ylim=(0, None))
+            if np.isnan(np.concatenate(errors)).all():
+                boxes.text(0.5, 0.5, "too few trips arrived", ha="center", transform=boxes.transAxes)
             _draw_start(routes, study.trial(arms[0].policy, world), traces)
             routes.set_title(f"Paths in {world}")
 

@@ -26,6 +26,7 @@ LEAST_MAP_INCHES = (5.5, 3.0)  # for its title and legend
 SHEET_COLUMNS = 4
 MARGIN_SHARE = 0.03
 POINTS_A_PIXEL = 0.6  # for a chart's thicknesses
+HAIRLINE_POINTS = 0.4  # round a solid, so that a thin one shows
 SEEN, WALKED = (0, 190, 255), (150, 92, 190)
 PATH_COLOUR = "#143c96"
 START: Style = {"marker": "o", "color": "black", "markerfacecolor": "white", "markersize": 5, "ls": ""}
@@ -76,8 +77,6 @@ def save_maps(worlds: Sequence[tuple[Trial, list[Trace]]], title: str, path: Pat
             simulator = trial.simulator(1)
             site = site_of(simulator)
             chart = _site_chart(site, traces) if site else final_chart(simulator, trial.seed, traces[0])
-            if site:
-                chart.marks.append(Mark("discs", _goals(simulator, traces), GOAL, 1))
             legend |= draw_world(panel, chart, site)
             for trace in sorted(traces, key=lambda it: it.outcome != Outcome.SUCCESS):
                 draw_path(panel, trace, ENDINGS[trace.outcome]["color"], linewidth=0.8)
@@ -155,23 +154,18 @@ def round_length_m(most_m: float) -> float:
 
 
 def _site_chart(site: Site, traces: Sequence[Trace]) -> Chart:
-    centres, radii = site.discs[:, :2], site.discs[:, 2:]
-    corners = site.segments.reshape(-1, 2), centres - radii, centres + radii
-    chart = Chart(_bounds(np.vstack([*corners, traces[0].points[:1], _goal_points(traces)]), 0.0))
+    goals = np.unique(
+        [[it.final[name] for name in ("goal_x", "goal_y", "goal_radius_m")] for it in traces], axis=0
+    )
+    discs = np.vstack([site.discs, goals])
+    corners = site.segments.reshape(-1, 2), discs[:, :2] - discs[:, 2:], discs[:, :2] + discs[:, 2:]
+    chart = Chart(_bounds(np.vstack(corners), 0.0))
     chart.scenery(site.segments, site.discs)
+    chart.marks.append(Mark("discs", goals, GOAL, 1))
     for walker in np.unique(site.actors["walker"]):
         walk = site.actors[site.actors["walker"] == walker]
         chart.lines(np.stack([walk["x"], walk["y"]], axis=1)[None], WALKED)
     return chart
-
-
-def _goal_points(traces: Sequence[Trace]) -> Array:
-    return np.array([(trace.final["goal_x"], trace.final["goal_y"]) for trace in traces])
-
-
-def _goals(simulator: Any, traces: Sequence[Trace]) -> Array:
-    points = np.unique(_goal_points(traces), axis=0)
-    return np.column_stack([points, np.full(len(points), simulator.world.rules.goal_radius_m)])
 
 
 def _bounds(points: Array, margin_m: float) -> Array:
@@ -184,7 +178,7 @@ def _collection(panel: Any, mark: Mark) -> Any:
         return LineCollection(list(mark.rows), colors=colour, linewidths=width, capstyle="round", zorder=1)
     paint: Style = {"facecolors": "none", "edgecolors": colour, "linewidths": width}
     if mark.thickness == FILLED:
-        paint = {"facecolors": colour, "linewidths": 0}
+        paint |= {"facecolors": colour, "linewidths": HAIRLINE_POINTS}
     if mark.kind == "polygons":
         return PolyCollection(list(mark.rows), **paint)
     across_m, centres = 2 * mark.rows[:, 2], mark.rows[:, :2]

@@ -22,6 +22,7 @@ Item = TypeVar("Item")
 
 RUN_FILES = ("config.json", "metrics.jsonl", "timings.jsonl", "result.json", "policy.onnx")
 MAX_DEPTH = 2  # of a run under the report's folder
+REDEFINED = ("lateral_error", "path_ratio")  # since release 0.2.0, whose runs have no `arm` flag
 UNSET = "unset"
 
 
@@ -45,6 +46,10 @@ class FinishedRun:
             )
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{folder}: config.json or result.json is not a Tiller run's") from None
+        self.outdated = [] if "arm" in self.flags else [it for it in REDEFINED if it in self.result]
+        for figures in self.worlds.values():
+            for name in self.outdated:
+                figures.pop(name, None)
 
     @property
     def arm(self) -> str | None:

@@ -195,6 +195,15 @@ def test_arms_across_folders_and_versions(tmp_path, folders, arms):
     assert arms_in(tmp_path) == arms
 
 
+def test_a_figure_that_an_older_release_measured_otherwise_is_not_reused(tmp_path):
+    closing = {"success_rate": 0.5, "lateral_error": 0.01}
+    for name, flags in (("old", {}), ("new", A)):
+        path = make_run(tmp_path / name, **flags) / "result.json"
+        path.write_text(json.dumps(closing | {"worlds": {"scene3": closing}}))
+    assert FinishedRun(tmp_path / "old").worlds == {"scene3": {"success_rate": 0.5}}
+    assert FinishedRun(tmp_path / "new").worlds == {"scene3": closing}
+
+
 def test_runs_on_an_edited_vehicle_are_another_arm(tmp_path):
     paths = [make_run(tmp_path / str(seed), seed, **A) / "config.json" for seed in (1, 2, 3)]
     older, edited = (json.loads(path.read_text()) for path in paths[1:])
