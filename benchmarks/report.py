@@ -48,8 +48,6 @@ def report(args: Args) -> list[Path]:
     """Returns a page for each task in the folder."""
     runs, unfinished = find_runs(args.folder)
     tasks = list(dict.fromkeys(run.task for run in runs))
-    if unknown := [run for run in runs if run.task not in TASKS]:
-        raise UserError(f"{unknown[0].folder} is a run of {unknown[0].task}, which this Tiller does not have")
     if args.world and len(tasks) > 1:
         raise UserError(f"--world is for one task, and {args.folder} has runs of {' and '.join(tasks)}")
     if args.scale and not (args.world and tasks == ["line"]):
@@ -76,7 +74,7 @@ def _notes(root: Path, unfinished: list[Path], runs: list[FinishedRun], arms: li
     """What a reader should know of how the runs were grouped."""
     counted = {run.folder for arm in arms for run in arm.runs}
     repeats = [run.folder for run in runs if run.folder not in counted]
-    left_out = [
+    notes = [
         f"Left out, {why}: {', '.join(str(folder.relative_to(root)) for folder in folders)}."
         for why, folders in (
             ("unfinished", unfinished),
@@ -85,10 +83,15 @@ def _notes(root: Path, unfinished: list[Path], runs: list[FinishedRun], arms: li
         if folders
     ]
     parted = {arm.runs[0].arm: arm.apart for arm in arms if arm.apart and arm.runs[0].arm}
-    left_out += [
+    notes += [
         f"The runs of {name} are not pooled: they differ in {', '.join(it)}." for name, it in parted.items()
     ]
-    return left_out + [
+    notes += [
+        f"The seeds of {arm.name} were trained by different versions of its script."
+        for arm in arms
+        if len({run.script for run in arm.runs}) > 1
+    ]
+    return notes + [
         f"The seeds of {arm.name} come from different versions of its trainer: "
         f"some do not record {', '.join(arm.unrecorded)}."
         for arm in arms
@@ -100,13 +103,23 @@ def _report_task(
     args: Args, task: str, arms: list[Arm], out: Path, notes: list[str], board: Scoreboard | None
 ) -> Path:
     # Here, so that --help and a mistaken folder do not wait for Numba and matplotlib.
-    from tiller.benchmarks.reporting.comparison import compare
+    from tiller.benchmarks.reporting.comparison import compare, compare_stored
     from tiller.benchmarks.reporting.effects import describe_search
     from tiller.benchmarks.reporting.page import Page
     from tiller.benchmarks.reporting.study import Study, classical, learned
     from tiller.envs.core.jit import announce_compiling
 
     announce_compiling()
+    page = Page(out, f"{args.folder.resolve().name}: {task}", args.formats)
+    for note in notes:
+        page.warn(note)
+    if board:
+        describe_search(board, page)
+    if task not in TASKS:
+        if args.episodes or args.world:
+            raise UserError(f"--episodes and --world need a task of Tiller's, and these runs are of {task}")
+        compare_stored(learned(arms, drivable=False), page)
+        return page.save()
     contenders = learned(arms)
     wanted = CLASSICAL if "all" in args.baselines else dict.fromkeys(args.baselines)
     episodes = args.episodes or min(run.eval_episodes for arm in arms for run in arm.runs)
@@ -124,15 +137,10 @@ def _report_task(
     )
     for world in args.world:
         study.trial(contenders[0].policy, world).simulator(1)  # a bad file should not wait for the rest
-    page = Page(out, f"{args.folder.resolve().name}: {task}", args.formats)
-    for note in notes:
-        page.warn(note)
     if study.reuse and (outdated := sorted({name for run in study.runs for name in run.outdated})):
         page.warn(
             f"Some runs measured {' and '.join(outdated)} an older way. Give --episodes to measure again."
         )
-    if board:
-        describe_search(board, page)
     compare(study, page)
     page.save()  # the tables outlive a stop during the slower figures
     if study.figure_episodes and task in OWN_FIGURES:

@@ -10,7 +10,7 @@ from tiller.benchmarks.reporting import learning
 from tiller.benchmarks.reporting.columns import transposed
 from tiller.benchmarks.reporting.intervals import Estimate
 from tiller.benchmarks.reporting.page import SEED_DOT, Page, shown
-from tiller.benchmarks.reporting.study import Study, Summary, colours, over_seeds
+from tiller.benchmarks.reporting.study import Contender, Study, Summary, colours, over_seeds
 from tiller.common.errors import UserError
 from tiller.common.plots import share_axis
 
@@ -23,6 +23,7 @@ BARS_WIDTH = 0.8  # of the space between two worlds
 CHARTED = 4  # the first of a task's metrics
 SPEED = {"mean_speed": "Speed (m/s)"}
 ENDINGS = {"collision_rate": "Collisions (%)", "timeout_rate": "Time-outs (%)"}
+STORED_METRICS = {"success_rate": "Success (%)", "mean_return": "Return", "mean_steps": "Steps"}
 METRICS = {
     "navigate": {
         "smoothness_deg": "Smoothness, eq. 12 (degrees a step)",
@@ -77,7 +78,20 @@ def compare(study: Study, page: Page) -> None:
     _chart(study, page, results, dict(list(labels.items())[:CHARTED]))
     for name, seeds in learning.compare(study, page).items():
         results[name][TRAINING] = seeds
-    _write_csv(study, page, results)
+    _write_csv(study.everyone, page, results)
+
+
+def compare_stored(arms: list[Contender], page: Page) -> None:
+    """For runs whose task is not Tiller's, such as a Gymnasium environment: what their folders hold."""
+    page.say("From each run's closing evaluation: means over seeds, with the lowest and highest in brackets.")
+    worlds = dict.fromkeys(world for arm in arms for run in arm.runs for world in run.worlds)
+    results = {
+        arm.name: {world: [run.worlds.get(world, {}) for run in arm.runs] for world in worlds} for arm in arms
+    }
+    for metric, label in STORED_METRICS.items():
+        _table(page, results, metric, label)
+    learning.draw_curves(arms, page, lessons=1)
+    _write_csv(arms, page, results)
 
 
 def success_against(
@@ -177,10 +191,10 @@ def _chart(study: Study, page: Page, results: Results, labels: dict[str, str]) -
             panel.set_xticks(range(len(worlds)), worlds, rotation=20 * (max(map(len, worlds)) > 10))
 
 
-def _write_csv(study: Study, page: Page, results: Results) -> None:
+def _write_csv(everyone: list[Contender], page: Page, results: Results) -> None:
     means: list[list[str | float]] = [["arm", "world", "metric", "mean", "margin", "seeds"]]
     each: list[list[str | float]] = [["arm", "seed", "world", "metric", "value"]]
-    for contender in study.everyone:
+    for contender in everyone:
         numbers: list[str | float] = [*(run.seed for run in contender.runs)] or [""]
         for world, seeds in results[contender.name].items():
             for metric in dict.fromkeys(name for seed in seeds for name in seed):

@@ -20,7 +20,7 @@ VIDEO_FPS = 20
 FILMED_FAILURES = 8
 SHEET_FAILURES = 24
 SHEET_EPISODES = 12
-MAP_TRIPS = 200
+MAP_TRIPS = 100
 MOST_MAPS = 64
 OUTCOMES = ("success", "collision", "timeout", "off_course")
 

@@ -28,6 +28,7 @@ PLOTS = (
     ("mean_time", "episode duration (s)", "step"),
     ("success_rate", "success (%)", "seconds"),
 )
+RETURN_PLOTS = (("mean_return", "return", "step"), ("mean_return", "return", "seconds"))
 COLUMNS = {
     "steps_to_converge": "steps",
     "episodes_to_converge": "episodes",
@@ -50,7 +51,7 @@ def compare(study: Study, page: Page) -> dict[str, list[Summary]]:
             "Not measured. Training success in an easy lesson says nothing of the whole task, and to wait "
             "for the last lesson would count against a curriculum. Train every arm with --validate-every."
         )
-    _draw_curves(study, page, lessons)
+    draw_curves(study.arms, page, lessons)
     return figures
 
 
@@ -119,18 +120,24 @@ def convergence(run: FinishedRun, source: str) -> Summary:
 
 
 def _validated(run: FinishedRun) -> bool:
-    return int(np.isfinite(curve(run, "validation", "success_rate")).sum()) > 1
+    return _logged(run, "validation/success_rate") or _logged(run, "validation/mean_return")
 
 
-def _draw_curves(study: Study, page: Page, lessons: int) -> None:
-    sources = list(PREFIXES) if any(map(_validated, study.runs)) else ["training"]
-    plots = [(source, *plot) for plot in PLOTS for source in sources]
+def _logged(run: FinishedRun, name: str) -> bool:
+    return int(np.isfinite(run.column(name)).sum()) > 1
+
+
+def draw_curves(arms: list[Contender], page: Page, lessons: int) -> None:
+    runs = [run for arm in arms for run in arm.runs]
+    sources = list(PREFIXES) if any(map(_validated, runs)) else ["training"]
+    scored = any("success_rate" in run.result for run in runs)
+    plots = [(source, *plot) for plot in (PLOTS if scored else RETURN_PLOTS) for source in sources]
     caption = "Thick lines are means, and thin lines are seeds. Training episodes include exploration noise."
     caption += " A dot marks a change of lesson." * (lessons > 1)
     page.heading("Learning curves")
-    with page.picture("learning", caption, len(plots), 2, colours(study.arms)) as panels:
+    with page.picture("learning", caption, len(plots), 2, colours(arms)) as panels:
         for panel, (source, metric, label, across) in zip(panels, plots, strict=True):
-            drawn = [it for arm in study.arms if (it := _draw_arm(panel, arm, source, metric, across))]
+            drawn = [it for arm in arms if (it := _draw_arm(panel, arm, source, metric, across))]
             against = "steps" if across == "step" else "training seconds"
             panel.set(
                 title=f"{source.capitalize()} {label.partition(' (')[0]} against {against}",

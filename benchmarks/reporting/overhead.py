@@ -84,7 +84,7 @@ def save_maps(worlds: Sequence[tuple[Trial, list[Trace]]], title: str, path: Pat
             frame(panel, chart.bounds, traces, ticks=True)
             counts = Counter(outcome_name(trace.outcome) for trace in traces)
             tally = ", ".join(f"{name} {count}" for name, count in counts.most_common())
-            left_out = f"\nwithout {len(site.missing)} missing" if site and site.missing else ""
+            left_out = f"\n{len(site.missing)} missing files left out" if site and site.missing else ""
             panel.set_title(f"{names[trial.options.world]}: {tally}{left_out}", fontsize=9)
         if len(panels) == 1:
             width_m, height_m = np.ptp([panel.get_xlim(), panel.get_ylim()], axis=1)

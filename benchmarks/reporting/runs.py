@@ -1,5 +1,6 @@
 """Finished runs, read back from their folders and grouped into arms."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -55,6 +56,12 @@ class FinishedRun:
     def arm(self) -> str | None:
         """Its --arm, or else its wandb group."""
         return self.flags.get("arm") or self.flags.get("wandb_group")
+
+    @cached_property
+    def script(self) -> str:
+        """A short digest of the copy that it kept of its trainer."""
+        path = self.folder / "script.py"
+        return hashlib.sha256(path.read_bytes()).hexdigest()[:6] if path.exists() else UNSET
 
     @cached_property
     def training(self) -> dict[str, Any]:
@@ -132,10 +139,12 @@ def _seeds_of_arms(runs: list[FinishedRun]) -> Iterator[list[FinishedRun]]:
     """Runs of one arm and vehicle whose flags agree. A flag that a run lacks agrees with any one value."""
     for kin in _split(runs, lambda run: [run.arm, run.vehicle]):
         for alike in _split_by_flags(kin):
-            # A seed that recurs is a second experiment if the folders or flags allow, and else a repeat.
+            # A seed that recurs is a second experiment if anything tells the two apart, and else a repeat.
             recurs = len({run.seed for run in alike}) < len(alike)
             for group in (
-                _split(alike, lambda run: [str(run.folder.parent), run.training]) if recurs else [alike]
+                _split(alike, lambda run: [str(run.folder.parent), run.training, run.script])
+                if recurs
+                else [alike]
             ):
                 last_of_seed = {run.seed: run for run in group}
                 yield [last_of_seed[seed] for seed in sorted(last_of_seed)]
@@ -160,6 +169,7 @@ def _told_apart(namesakes: list[Arm], root: Path) -> Iterator[Arm]:
     settings = [
         {name: it for run in arm.runs for name, it in run.training.items()}
         | _flattened(arm.runs[0].vehicle, "vehicle.")
+        | {"script": arm.runs[0].script}
         for arm in namesakes
     ]
     names = dict.fromkeys(name for own in settings for name in own)

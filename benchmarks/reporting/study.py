@@ -130,9 +130,11 @@ def _closing_placing(run: FinishedRun, world: str) -> dict[str, Any]:
     return {name: run.flags.get(name) for name in MAP_OPTIONS}
 
 
-def learned(arms: list[Arm]) -> list[Contender]:
+def learned(arms: list[Arm], drivable: bool = True) -> list[Contender]:
     return [
-        Contender(arm.name, colour, [load_driver(run.folder, run.task) for run in arm.runs], arm.runs)
+        Contender(
+            arm.name, colour, [load_driver(run.folder, run.task) for run in arm.runs if drivable], arm.runs
+        )
         for arm, colour in zip(arms, cycle(ARM_COLOURS))
     ]
 

@@ -14,10 +14,13 @@ from PIL import Image
 
 from tiller.benchmarks import demo, lane_photos
 from tiller.benchmarks.evaluate import measure, parse_evaluation, table
+from tiller.benchmarks.reporting import overhead
 from tiller.common.errors import UserError
+from tiller.envs.core.episode import Outcome
+from tiller.envs.evaluation import examine, pooled, trial_for
 from tiller.envs.tasks import TASKS
-from tiller.envs.vehicles import PRESETS
-from tiller.policies import load
+from tiller.envs.vehicles import PRESETS, load_vehicle
+from tiller.policies import load, load_driver
 from tiller.policies.pilot import SHIPPED
 
 
@@ -152,6 +155,31 @@ def test_a_maps_picture_counts_its_trips(tmp_path):
         "--policy turtlebot3 --episodes 3 --world", tmp_path / "hall.yaml", "--picture", tmp_path / "a.svg"
     )
     assert "hall: success 3" in (tmp_path / "a.svg").read_text()
+
+
+def test_the_picture_shows_what_the_lidar_misses_and_the_result_what_is_missing(tmp_path):
+    def box(x, y, length, width, height):
+        shape = f"<geometry><box><size>{length} {width} {height}</size></box></geometry>"
+        link = f"<link name='l'><collision name='c'>{shape}</collision></link>"
+        return (
+            f"<model name='m{x}{y}'><static>1</static><pose>{x} {y} {height / 2} 0 0 0</pose>{link}</model>"
+        )
+
+    models = box(0, 2, 6, 0.2, 1) + box(0, -2, 6, 0.2, 1) + box(0, 0, 0.5, 0.5, 0.08)
+    absent = "<include><uri>model://no_such_sofa</uri></include>"
+    (tmp_path / "a.world").write_text(f"<sdf version='1.6'><world name='w'>{models}{absent}</world></sdf>")
+    robot = load_vehicle("turtlebot3")
+    robot = robot.model_copy(update={"lidar": robot.lidar.model_copy(update={"height_m": 0.17})})
+    settings = {"world": str(tmp_path / "a.world"), "start": (-2, 0, 0), "goal": (2, 0), "skip_missing": True}
+    trial = trial_for(load_driver("turtlebot3"), robot, **settings)
+    results = examine(trial, 1, traced=1)
+    assert "no_such_sofa" in table(pooled({"a": results})).splitlines()[-1]
+    assert results.traces[0].outcome == Outcome.COLLISION
+    overhead.save_maps([(trial, results.traces)], "", tmp_path / "a.png")
+    pixels = np.asarray(Image.open(tmp_path / "a.png").convert("RGB")).astype(int)
+    blue = (pixels[..., 2] - pixels[..., 0] > 100).any(axis=1)
+    crash_row = np.flatnonzero((pixels == (0xE0, 0, 0)).all(axis=2).any(axis=1))[0]
+    assert blue[: crash_row - 80].any() and not blue[crash_row - 80 : crash_row + 80].any()
 
 
 def test_damaged_foreign_and_newer_policy_files_are_refused(tmp_path):

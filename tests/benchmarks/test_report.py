@@ -204,6 +204,22 @@ def test_a_figure_that_an_older_release_measured_otherwise_is_not_reused(tmp_pat
     assert FinishedRun(tmp_path / "new").worlds == {"scene3": closing}
 
 
+def test_a_seed_run_again_after_an_edit_to_the_script_is_another_arm(tmp_path):
+    for name in ("before", "after"):
+        (make_run(tmp_path / name, **A) / "script.py").write_text(name)
+    assert [name.partition("=")[0] for name in arms_in(tmp_path)] == ["a script"] * 2
+
+
+def test_gymnasium_runs_are_compared_by_their_returns(tmp_path):
+    for seed, total in ((1, -150), (2, -170)):
+        folder = make_run(tmp_path / str(seed), seed, env="Pendulum-v1", **A)
+        closing = {"episodes": 2, "mean_return": total}
+        (folder / "result.json").write_text(json.dumps(closing | {"worlds": {"Pendulum-v1": closing}}))
+    (page,) = report(Args(tmp_path, formats=("svg",)))
+    assert "-160 (-170 to -150)" in page.read_text()
+    assert "Training return against steps" in (page.parent / "learning.svg").read_text()
+
+
 def test_runs_on_an_edited_vehicle_are_another_arm(tmp_path):
     paths = [make_run(tmp_path / str(seed), seed, **A) / "config.json" for seed in (1, 2, 3)]
     older, edited = (json.loads(path.read_text()) for path in paths[1:])
