@@ -1,4 +1,4 @@
-"""The built-in towns, and Duckietown's map files in both dialects."""
+"""The built-in towns, and Duckietown's map files in each dialect."""
 
 import difflib
 import math
@@ -13,10 +13,12 @@ from tiller.common.files import named_file
 from tiller.common.toml_file import ANY_CASE, lower_keys
 from tiller.common.yaml_file import read_yaml
 from tiller.envs.core.arrays import Array
+from tiller.envs.lane.layered_map import is_layered, read_layers
 from tiller.envs.lane.objects import KINDS, PART, build_object
 from tiller.envs.lane.road import ASPHALT, CROSSING, EXITS, FLOOR, GRASS, LEFT, RIGHT, STRAIGHT_ON
 
 MAX_TILES_A_SIDE = 128
+USUAL_TILE_M = 0.585
 MAX_OBJECTS = 1000
 MAX_LENGTH = 1e4  # in metres or tiles
 LOOPS_TILES_A_SIDE = 9
@@ -125,7 +127,7 @@ class _Object(_Entry):
 
 class _Map(_Entry):
     tiles: Annotated[list[list[Any]], Field(min_length=1)]
-    tile_size: Annotated[float, Field(ge=0.1, le=100)]
+    tile_size: Annotated[float, Field(ge=0.1, le=100)] = USUAL_TILE_M
     objects: list[Any] | dict[Any, Any] | None = None
     start_tile: tuple[int, int] | None = None
     start_pose: tuple[tuple[Number, Number, Number], Number] | None = None
@@ -137,8 +139,12 @@ def load_town(world: str, tile_m: float) -> Town:
         return Town(np.zeros((LOOPS_TILES_A_SIDE + 2,) * 2, np.uint8), tile_m, generated=True)
     if world in BUILT_IN:
         return _town(_Map.model_construct(tile_size=tile_m, **BUILT_IN[world]))
-    content = read_yaml(named_file("world", world, ["loops", *BUILT_IN]))
+    path = named_file("world", world, ["loops", *BUILT_IN])
+    layered = is_layered(path)
+    content = None if layered else read_yaml(path)
     with located(world):
+        if layered:
+            content = read_layers(path.parent)
         if not isinstance(content, dict):
             raise UserError("a Duckietown map has the keys tiles and tile_size")
         return _town(_Map.model_validate(lower_keys(content)))

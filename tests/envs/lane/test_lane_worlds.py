@@ -111,7 +111,8 @@ def test_objects_are_placed_in_both_dialects(tmp_path, placement, pose):
         (STRIP.replace("/W", "/Q"), "row 2, column 3: unknown tile 'straight/Q'"),
         (STRIP + "- [grass, grass]", "row 3, column 3 is missing"),
         (STRIP + "- [grass, grass, grass, grass]", "row 3, column 4 is extra"),
-        ("tiles: [[straight]]", "tile_size: field required"),
+        ("tile_sise: 1\ntiles: [[straight]]", "is it tile_size"),
+        ("main:\n  tiles: !include a.yaml", "layered dt-maps"),
         ("tile_size: .nan\ntiles: [[straight]]", "tile_size"),
         ("tile_size: 1\ntiles: [[grass]]", "no road tile"),
         ("tile_size: 1\ntiles: [[" + "4way," * 129 + "]]", "the most is 128"),
@@ -133,3 +134,20 @@ def test_a_blocked_road_is_refused(tmp_path):
     load(tmp_path, STRIP + "objects: [{kind: building, pos: [1.5, 1.5], height: 3}]")
     with pytest.raises(UserError, match="nowhere to start"):
         TASKS["lane"].make_batch(world=str(tmp_path / "town.yaml")).reset()
+
+
+@pytest.mark.parametrize("offset", range(4))
+def test_a_layered_map_is_the_town_of_its_rows_however_its_version_turns_tiles(tmp_path, offset):
+    rows = load(
+        tmp_path, "tiles: [[curve_left/W, straight, curve_left/N], [curve_left/S, straight, curve_left/E]]"
+    )
+    tiles = {"0_1": 2, "1_1": 0, "2_1": 1, "0_0": 3, "1_0": 2, "2_0": 0}
+    types = "".join(f"  m/tile_{at}: {{type: {'straight' if at[0] == '1' else 'curve'}}}\n" for at in tiles)
+    yaws = "".join(
+        f"  m/tile_{at}: {{pose: {{yaw: {1.5708 * (it + offset)}}}}}\n" for at, it in tiles.items()
+    )
+    (tmp_path / "tiles.yaml").write_text(f"version: 1.0\ntiles:\n{types}")
+    (tmp_path / "frames.yaml").write_text(f"version: 1.0\nframes:\n{yaws}")
+    (tmp_path / "tile_maps.yaml").write_text("tile_maps: {m: {tile_size: {x: 0.6, y: 0.6}}}")
+    layers = load(tmp_path, "version: 1.0\nmain:\n  tiles: !include 'tiles.yaml'\n")
+    assert (layers.tiles.tolist(), layers.tile_m, rows.tile_m) == (rows.tiles.tolist(), 0.6, 0.585)
