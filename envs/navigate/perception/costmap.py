@@ -29,8 +29,8 @@ FIELDS = (
 
 def cell_at(memory: Record, scales: Record, x: Any, y: Any) -> Any:
     """What lies outside the grid falls on its rim, which holds no walls."""
-    column = np.minimum(np.maximum(x / scales.cell_m + (SIDE / 2 - memory.middle_column), 0.0), SIDE - 1)
-    row = np.minimum(np.maximum(y / scales.cell_m + (SIDE / 2 - memory.middle_row), 0.0), SIDE - 1)
+    column = np.minimum(np.maximum(x * scales.cells_per_m + (SIDE / 2 - memory.middle_column), 0.0), SIDE - 1)
+    row = np.minimum(np.maximum(y * scales.cells_per_m + (SIDE / 2 - memory.middle_row), 0.0), SIDE - 1)
     return np.int64(row) * SIDE + np.int64(column)
 
 

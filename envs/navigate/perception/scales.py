@@ -18,7 +18,7 @@ CELL_WIDTHS = 0.85
 PERSON_RADIUS_M = 0.25
 PERSON_SIGHT_M = 6.5
 STILL_MPS = 0.25
-PROBES = 12
+PROBES = 16
 ORDINALS = np.arange(64)
 
 Pose = tuple[float, float, float, float]  # x, y, and the cosine and sine of the heading
@@ -46,6 +46,7 @@ class Scales:
     beams_a_point: int
     sight_m: float  # of the ways
     cell_m: float
+    cells_per_m: float
     mover_radius_m: float  # of a usual one
     mover_sight_m: float
     still_mps: float  # anything slower is taken to stand
@@ -73,6 +74,7 @@ def scales_of(vehicle: Vehicle, beams: int) -> Scales:
         beams_a_point=max(count for count in range(1, round(most_a_point) + 1) if beams % count == 0),
         sight_m=min(SIGHT_WIDTHS * vehicle.width_m, lidar.range_m),
         cell_m=CELL_WIDTHS * vehicle.width_m,
+        cells_per_m=1 / (CELL_WIDTHS * vehicle.width_m),
         mover_radius_m=mover_radius_m,
         mover_sight_m=min(PERSON_SIGHT_M * mover_radius_m / PERSON_RADIUS_M, 0.95 * lidar.range_m),
         still_mps=0.2 * vehicle.max_speed_mps if afloat else STILL_MPS,
@@ -84,8 +86,8 @@ def scales_of(vehicle: Vehicle, beams: int) -> Scales:
 def probe_poses(vehicle: Vehicle) -> Array:
     """Where short manoeuvres end: rows of x, y, cosine and sine, with a column for each."""
     bend = 1 / max(vehicle.turning_radius_m, vehicle.length_m)
-    moves = [(way * lengths, turn) for way, lengths in ((1, 0.4), (-1, 0.4), (1, 1)) for turn in (-1, 0, 1)]
-    distances_m = np.array([it[0] * vehicle.length_m for it in moves] + [0.0] * 3)
-    turns = distances_m * bend * np.array([it[1] for it in moves] + [0] * 3)
-    turns[-3:] = -0.4, 0.0, 0.4  # on the spot
+    arcs = [(lengths, side) for lengths in (0.4, -0.4, 1, -1) for side in (-1, 0, 1)]
+    distances_m = vehicle.length_m * np.array([lengths for lengths, _ in arcs] + [0.0] * 4)
+    turns = distances_m * bend * np.array([side for _, side in arcs] + [0] * 4)
+    turns[-4:] = -0.7, -0.25, 0.25, 0.7  # on the spot
     return np.array(along_arc(drive_of(vehicle), 1.0, 0.0, (distances_m, turns, 0.0), 1.0))

@@ -65,7 +65,7 @@ def probe(scales: Record, x: Array, y: Array, poses: Array, gaps: Array) -> None
 def clear_walls(memory: Record, scales: Record, pose: Pose, free: Array) -> None:
     """Forget remembered walls where the lidar now shows a way."""
     walls = memory.walls
-    for step in range(1 + memory.periods % 2, CLEARED_CELLS, 2):
+    for step in range(1 + memory.periods % 4, CLEARED_CELLS + 1, 4):
         for k in each(WAYS):
             seen = (free[k] > step * scales.cell_m) & (free[k] != np.float32(BLIND_REACH * scales.width_m))
             reach = seen * step * scales.cell_m
