@@ -8,7 +8,6 @@ import numpy as np
 
 from tiller.common.errors import reported
 from tiller.common.flags import parse
-from tiller.hardware.drivers.cameras import import_picamera2
 from tiller.hardware.runtime.choice import Choice, open_mission
 from tiller.hardware.runtime.mission import PolicyMission, needs_camera
 
@@ -35,7 +34,9 @@ def main(choice: Choice) -> None:
     robot = choice.load()
     mission = open_mission(robot)
     if mission.feed and robot.camera and robot.camera.ribbon:
-        import_picamera2()
+        from tiller.hardware.drivers.cameras import require_picamera2
+
+        require_picamera2()
     readings, costs_s = made_up_readings(mission), []
     for _ in range(DECISIONS):
         began_s = time.perf_counter()

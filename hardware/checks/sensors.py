@@ -9,7 +9,6 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.hardware.checks.dialogue import Bench
-from tiller.hardware.drivers.cameras import thumbnail
 
 NEAR_M, NEARER_M = 0.8, 0.15  # the object is a return this near, and this much nearer than before
 CHANGED_LEVELS, CHANGED_SHARE = 30, 0.02
@@ -44,7 +43,7 @@ def check_sensors(bench: Bench) -> None:
 def _look(bench: Bench) -> dict[str, Any]:
     mission = bench.mission
     bench.require(mission.check, within_s=1)
-    return mission.sights() | ({"camera": thumbnail(mission.feed.frame())} if mission.feed else {})
+    return mission.sights() | ({"camera": mission.feed.thumbnail()} if mission.feed else {})
 
 
 def _nearer(before: tuple[Array, Array], after: tuple[Array, Array]) -> float | None:

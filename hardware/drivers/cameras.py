@@ -1,11 +1,14 @@
 """USB cameras through OpenCV, and ribbon cameras through picamera2."""
 
 import math
+import subprocess
+import tempfile
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -15,6 +18,7 @@ from tiller.envs.vehicles import Camera
 from tiller.hardware.drivers.devices import REOPEN_S, Device, Stop
 from tiller.hardware.drivers.settings import CameraSettings
 
+SYSTEM_PYTHON = "/usr/bin/python3"
 FRAMES_PER_S = 55  # asked for; a camera gives the nearest rate that it has
 BLIND_LEVELS = 2.0  # a picture whose grey levels deviate less than this shows nothing
 THUMBNAIL_PX = 32, 24
@@ -25,10 +29,17 @@ class Feed(Device):
 
     name = "camera"
     stale_s = 0.3
+    packages = ("opencv-python-headless",)
+
+    def __init__(self) -> None:
+        cv2.setNumThreads(1)  # waking a pool costs these small images more than it saves
 
     @abstractmethod
     def frame(self) -> Array:
         """RGB, the right way up."""
+
+    def thumbnail(self) -> Array:
+        return thumbnail(self.frame())
 
     def picture(self) -> Array:
         """The newest frame, unless it is blank."""
@@ -73,44 +84,50 @@ class UsbSource:
         self._capture.release()
 
 
-def import_picamera2() -> Any:
-    try:
-        import picamera2
-    except ImportError as error:
-        raise OSError(
-            f"a ribbon camera needs picamera2: sudo apt install python3-picamera2 ({error})"
-        ) from None
-    return picamera2
+def require_picamera2() -> None:
+    command = [SYSTEM_PYTHON, "-I", "-c", "import picamera2"]
+    if not Path(SYSTEM_PYTHON).exists() or subprocess.run(command, capture_output=True).returncode:
+        raise OSError("a ribbon camera needs picamera2: sudo apt install python3-picamera2")
 
 
 class RibbonSource:
     def __init__(self, lens: Camera) -> None:
-        try:
-            self._camera = import_picamera2().Picamera2()
-        except (IndexError, RuntimeError) as error:
-            raise OSError(f"cannot open the ribbon camera: {error}") from None
-        # picamera2 names formats by the bits of a little-endian word, so its BGR888 is R, G, B in memory.
-        stream = {"size": (lens.width_px, lens.height_px), "format": "BGR888"}
-        # Left to itself it picks a fast sensor mode that crops the view.
-        modes = self._camera.sensor_modes
-        whole = min(modes, key=lambda mode: (-math.prod(mode["crop_limits"][2:]), -mode["fps"]))
-        controls = {"FrameRate": min(FRAMES_PER_S, whole["fps"])}
-        self._camera.configure(
-            self._camera.create_video_configuration(stream, raw={"size": whole["size"]}, controls=controls)
+        self._shape = lens.height_px, lens.width_px, 3
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        program = Path(__file__).with_name("ribbon_frames.py")
+        self._process = subprocess.Popen(
+            [SYSTEM_PYTHON, "-I", program, *map(str, (*lens.size, FRAMES_PER_S))],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=self._complaints,
         )
-        self._camera.start()
+        try:
+            self.read()
+        except OSError:
+            self.close()
+            require_picamera2()
+            raise
 
     def read(self) -> Array:
-        return np.asarray(self._camera.capture_array())
+        assert self._process.stdout
+        size = math.prod(self._shape)
+        if len(frame := self._process.stdout.read(size)) < size:
+            self._process.wait()
+            self._complaints.seek(0)
+            cause = self._complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise OSError(f"the ribbon camera gives no frames: {cause}")
+        return np.frombuffer(frame, np.uint8).reshape(self._shape)
 
     def close(self) -> None:
-        self._camera.close()
+        with self._process, self._complaints:
+            self._process.kill()
 
 
 class ThreadedFeed(Feed):
     """Reads in a thread, so that frames never queue up and a camera that hangs holds nothing up."""
 
     def __init__(self, connect: Callable[[], Source], lens: Camera, upside_down: bool = False) -> None:
+        super().__init__()
         self._connect, self._lens, self._upside_down = connect, lens, upside_down
         self._source: Source | None = None
         self._newest = self._polled = np.zeros((1, 1, 3), np.uint8)

@@ -1,16 +1,17 @@
 """What every device has in common: it never blocks, it says when it is stale, and it may come back."""
 
 import math
+import os
 import select
 import termios
 import time
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-import serial
-
 REOPEN_S = 1.0
 MAX_READ_BYTES = 1 << 16  # at one poll, so that a flood cannot hold up the loop
+# The first name stands for a Pi's pins 8 and 10. A Pi 5 links it to its debug connector instead.
+HEADER_UART, PI5_DEBUG_UART, PI5_HEADER_UART = "/dev/serial0", "/dev/ttyAMA10", "/dev/ttyAMA0"
 
 
 class Stop(Exception):
@@ -29,7 +30,7 @@ class Device(ABC):
     """Its constructor opens nothing, and only `open` imports a library that a laptop may lack."""
 
     name: ClassVar[str]
-    stale_s: ClassVar[float]
+    stale_s: float
     packages: ClassVar[tuple[str, ...]] = ()  # that `make deploy-pi` installs for it
     heard_s = -math.inf  # when the last good reading came
     trouble = ""  # what has gone wrong since
@@ -58,6 +59,8 @@ class SerialDevice(Device):
     packages = ("pyserial",)
 
     def __init__(self, path: str, baud: int) -> None:
+        import serial  # installed only for a robot with such a device
+
         self.port = serial.Serial(None, baud, timeout=0, write_timeout=0, exclusive=True)
         self.port.port = path
         self._reopen_s = -math.inf
@@ -67,10 +70,13 @@ class SerialDevice(Device):
         """Called at every poll of an open port, with whatever has come."""
 
     def open(self) -> None:
+        if self.port.port == HEADER_UART and os.path.realpath(HEADER_UART) == PI5_DEBUG_UART:
+            self.port.port = PI5_HEADER_UART
         try:
             self.port.open()
         except (OSError, ValueError, termios.error) as error:  # ValueError: a baud rate that it lacks
-            raise OSError(f"{self.name}: cannot open {self.port.port}: {error.args[-1]}") from None
+            hint = "; on a Pi 5, it needs dtoverlay=uart0-pi5" * (self.port.port == PI5_HEADER_UART)
+            raise OSError(f"{self.name}: cannot open {self.port.port}: {error.args[-1]}{hint}") from None
 
     def poll(self, now_s: float) -> None:
         data = b""

@@ -7,16 +7,17 @@ the parts in the order above, so each may read those before it. Any method may r
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
+from tiller.envs.navigate.scan import beams_at
 from tiller.envs.physics.drive import within
 from tiller.envs.vehicles import Camera, Rangers, lidar_of
 from tiller.hardware.console import Console
-from tiller.hardware.drivers.cameras import Feed, open_feed
 from tiller.hardware.drivers.devices import Clock, Device, SerialDevice, Stop
 from tiller.hardware.drivers.kinds import driver
 from tiller.hardware.drivers.settings import (
@@ -28,8 +29,10 @@ from tiller.hardware.drivers.settings import (
 from tiller.hardware.drivers.watchdog import Watchdog
 from tiller.hardware.estimation.dead_reckoning import DeadReckoning
 from tiller.hardware.estimation.smoothing import denoised
-from tiller.hardware.guard import scan_points
 from tiller.hardware.runtime.robot import Robot
+
+if TYPE_CHECKING:
+    from tiller.hardware.drivers.cameras import Feed
 
 Shared = TypeVar("Shared", bound=Device)
 
@@ -165,7 +168,8 @@ class Scanner(Part):
     stale_s = 0.35
     settings: ScannerSettings
     scan = Scan(-math.inf, np.zeros(0), np.zeros(0))
-    smoothed = points = np.zeros(0)  # the scan's ranges without their noise, and as x + iy or NaN
+    smoothed = np.zeros(0)  # the scan's ranges, without their noise
+    points = np.zeros(0, complex)  # those as x + iy; NaN for no return, and for the vehicle's own
     _returns = 0.0
 
     def take(self, ranges: Array, angles: Array, now_s: float, age_s: float = 0.0) -> None:
@@ -180,7 +184,12 @@ class Scanner(Part):
         lidar = lidar_of(self.robot.vehicle)
         self.scan = Scan(now_s - age_s, ranges, angles)
         self.smoothed = denoised(ranges, lidar.noise_m)
-        self.points = scan_points(lidar, self.smoothed, self.scan.angles)
+        with suppress(UserError):  # a scan that misses the policy's view, which arming names
+            beams = beams_at(self.robot.vehicle, angles)
+            seen = np.isfinite(self.smoothed) & (self.smoothed > beams.outline_m)
+            self.points = (
+                complex(lidar.x_m, lidar.y_m) + np.where(seen, self.smoothed, math.nan) * beams.directions
+            )
         self.heard_s, self.trouble = now_s, ""
 
     def check(self, now_s: float) -> None:
@@ -226,7 +235,9 @@ class Goals(Part):
 class Host:
     """What the parts ask of the computer. The rig has its own, on simulated time."""
 
-    def feed(self, settings: CameraSettings, lens: Camera) -> Feed:
+    def feed(self, settings: CameraSettings, lens: Camera) -> "Feed":
+        from tiller.hardware.drivers.cameras import open_feed  # OpenCV is installed only for a camera
+
         return open_feed(settings, lens)
 
     def watchdog(self, actuator: str, **arguments: Any) -> Watchdog:

@@ -73,7 +73,7 @@ class PiSettings(PartSettings):
             if line > self.last_line:
                 raise ValueError(f"there is no {self.numbering} {line}; the last is {self.last_line}")
             if lines.count(line) > 1:
-                raise ValueError(f"{self.numbering} {line} is used twice")
+                raise ValueError(f"two wires are on {self.numbering} {line}")
         return self
 
     @property

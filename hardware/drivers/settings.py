@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args, get_type_hints
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
@@ -14,12 +14,11 @@ Baud = Annotated[int, Field(gt=0, le=12_000_000)]
 
 
 def _from_robot_file(name: str, field: ValidationInfo) -> str:
-    return str(field.context["folder"] / Path(name).expanduser()) if field.context else name
+    return str(field.context["folder"] / Path(name).expanduser()) if field.context and name else name
 
 
 # A file that the robot file names, from its own folder. `make deploy-pi` takes it along.
-FILE_NAME = AfterValidator(_from_robot_file)
-FileName = Annotated[str, FILE_NAME]
+FileName = Annotated[str, AfterValidator(_from_robot_file)]
 
 
 class Setting(Spec):
@@ -33,6 +32,11 @@ class Setting(Spec):
 
 class PartSettings(Setting):
     kind: str = ""
+
+    def files(self) -> dict[str, str]:
+        """Its keys that name a file."""
+        hints = get_type_hints(type(self), include_extras=True)
+        return {key: name for key, name in self if name and FileName in (hints[key], *get_args(hints[key]))}
 
 
 class SerialSettings(PartSettings):

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.envs.vehicles import Rangers, Vehicle
+from tiller.envs.vehicles import Rangers
 from tiller.hardware.drivers import stm32_protocol
 from tiller.hardware.drivers.devices import SerialDevice, Stop
 from tiller.hardware.drivers.parts import OutputBase, Parts, Speeds
@@ -33,11 +33,6 @@ DISARMED_BECAUSE: dict[int, str] = {
     State.STOPPED: "it was told to stop",
     State.EXPIRED: "commands stopped reaching it",
 }
-
-
-def turn_radps(vehicle: Vehicle, v: float, turn: float) -> float:
-    """The yaw rate that an order gives, since a steered car's `turn` is its steering angle."""
-    return v * math.tan(turn) / vehicle.wheelbase_m if vehicle.steered else turn
 
 
 class Stm32(SerialDevice, OutputBase):

@@ -45,7 +45,7 @@ class Watch:
         self._pipe = pipe
         self._actuator: Actuator = resolve_name(actuator)(**arguments)
         self.expires_s = math.inf  # finite while it is armed
-        self._arming, self._fault, self._resting, self._reported_s = 0, "", False, -math.inf
+        self._arming, self.fault, self._resting, self._reported_s = 0, "", False, -math.inf
 
     def step(self, now_s: float) -> bool:
         """False once the loop has gone."""
@@ -64,7 +64,7 @@ class Watch:
             # A frozen loop reads nothing, and a full pipe must not hold this process up.
             if select.select([], [self._pipe], [], 0)[1]:
                 with suppress(OSError):
-                    self._pipe.send((self._arming, self._fault))
+                    self._pipe.send((self._arming, self.fault))
         return True
 
     def close(self) -> None:
@@ -78,11 +78,11 @@ class Watch:
         values = None
         for order, expires_s, content in orders:
             if order == "arm":
-                self._arming, self._fault, self.expires_s = content, "", expires_s
+                self._arming, self.fault, self.expires_s = content, "", expires_s
             elif order == "feed" and self.expires_s < math.inf:
                 self.expires_s, values = expires_s, content
             elif order == "rest":
-                self._disarm(self._fault)
+                self._disarm(self.fault)
             elif order == "release":
                 self.expires_s = math.inf
         if now_s >= self.expires_s:
@@ -94,7 +94,7 @@ class Watch:
             self._actuator.apply(values)
 
     def _disarm(self, fault: str) -> None:
-        self.expires_s, self._fault, self._resting = math.inf, fault, True
+        self.expires_s, self.fault, self._resting = math.inf, fault, True
 
 
 class Watchdog(Device):
@@ -107,8 +107,8 @@ class Watchdog(Device):
         self.timeout_s = TIMEOUT_S
         self.pass_fds: tuple[int, ...] = ()  # open files that the actuator needs, under the same numbers
         self._pipe: Connection | None = None
-        self._process: subprocess.Popen[bytes] | None = None
-        self._armings, self._armed, self._died, self._fault = 0, False, False, ""
+        self.process: subprocess.Popen[bytes] | None = None
+        self._armings, self._armed, self._died, self.fault = 0, False, False, ""
         self._reported_s = -math.inf
         self._reopen_s, self._started = -math.inf, False
 
@@ -132,20 +132,20 @@ class Watchdog(Device):
                     continue
                 self._reported_s, self.trouble, self._started = self.now(), "", True
                 if arming == self._armings and self._armed:
-                    self._fault = self._fault or fault
+                    self.fault = self.fault or fault
         except (EOFError, OSError):
             self._lose()
         if self._armed and self._started and self.now() - self._reported_s > self.timeout_s:
             self._lose()
 
     def check(self, now_s: float) -> None:
-        if self._armed and self._fault:
-            raise Stop(f"base: {self._fault}")
+        if self._armed and self.fault:
+            raise Stop(f"base: {self.fault}")
         if not self._started:
             raise Stop(f"base: {self.trouble or 'its watchdog is starting'}")
 
     def arm(self) -> None:
-        self._armings, self._armed, self._fault = self._armings + 1, True, ""
+        self._armings, self._armed, self.fault = self._armings + 1, True, ""
         self._reported_s = self.now()
         self._send("arm", self._armings)
 
@@ -173,9 +173,9 @@ class Watchdog(Device):
     def close(self) -> None:
         if self._pipe:
             self._pipe.close()
-        if self._process:
+        if self.process:
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(EXIT_S)
+                self.process.wait(EXIT_S)
         self._pipe, self._started = None, False
 
     def now(self) -> float:
@@ -185,7 +185,7 @@ class Watchdog(Device):
     def launch(self, far: Connection) -> None:
         # In a session of its own, it outlives a Ctrl-C or a closed terminal.
         job = json.dumps([far.fileno(), self.actuator, self.arguments])
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, job],
             stdin=subprocess.DEVNULL,
             pass_fds=(far.fileno(), *self.pass_fds),
@@ -203,11 +203,11 @@ class Watchdog(Device):
                 self._pipe.send((order, self.now() + self.timeout_s, content))
 
     def _lose(self) -> None:
-        if self._process:
-            self._process.kill()
+        if self.process:
+            self.process.kill()
         self.close()
         if self._armed:
-            self._fault, self._died = "its watchdog died", True
+            self.fault, self._died = "its watchdog died", True
 
 
 def watch_over(pipe: Connection, actuator: str, arguments: dict[str, Any]) -> Watch | None:

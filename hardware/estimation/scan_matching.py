@@ -1,6 +1,7 @@
 """How far a vehicle moved between two lidar scans. Points are complex numbers, x + iy."""
 
 import cmath
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,13 @@ MAX_PAIR_M = 0.25
 MIN_PAIRS = 8
 RESIDUAL_M = 0.015
 ROUNDS = 3
-SETTLED = 1e-3  # in metres and radians, for a round's correction
+PAIR_DEVIATIONS = 5
+MIN_SUPPORT = 1.0  # a motion is told by at least this many points that face it squarely
+SETTLED = 2e-3  # in metres and radians, for a round's correction
 MAX_SURFACE_POINTS = 400
-SURFACE_M, SURFACE_SLOPE = 0.1, 0.15  # neighbours on one surface are this near, and this share of their range
+BEAM_RAD, HALF_CHORD_M, MAX_CHORD = math.radians(1), 0.12, 16
+# Neighbours on one surface are this near, and this share of their range more.
+SURFACE_M, SURFACE_SLOPE = 0.08, 0.08
 
 
 class Outline(NamedTuple):
@@ -49,12 +54,15 @@ def surfaces_of(points: Array) -> Outline:
     """Every return that has near neighbours, and so a normal. It keeps the posts and far walls of a room."""
     points = points[np.isfinite(points)]
     points = points[:: len(points) // MAX_SURFACE_POINTS + 1]
-    before, middle, after = points[: -2 * CHORD], points[CHORD:-CHORD], points[2 * CHORD :]
-    reach = SURFACE_M + SURFACE_SLOPE * np.abs(middle)
-    chords = np.where(np.abs(after - middle) < reach, after, middle)
-    chords -= np.where(np.abs(before - middle) < reach, before, middle)
-    lengths = np.abs(chords)
-    return Outline(middle[lengths > 0], 1j * chords[lengths > 0] / lengths[lengths > 0])
+    ranges, each = np.abs(points), np.arange(len(points))
+    surface = np.cumsum(np.abs(np.diff(points, prepend=points[:1])) > SURFACE_M + SURFACE_SLOPE * ranges)
+    # A chord as short as the noise would point anywhere, so one near the lidar spans more beams.
+    span = np.clip(HALF_CHORD_M / (ranges * BEAM_RAD + 1e-6), CHORD, MAX_CHORD).astype(int)
+    first = np.maximum(each - span, np.searchsorted(surface, surface))
+    last = np.minimum(each + span, np.searchsorted(surface, surface, "right") - 1)
+    chords = points[last] - points[first]
+    kept = (last - first >= CHORD) & (chords != 0)
+    return Outline(points[kept], 1j * chords[kept] / np.abs(chords[kept]))
 
 
 def match(
@@ -69,22 +77,48 @@ def match(
     prior, correction = np.linalg.inv(covariance), np.zeros(3)
     # The nearest old point has the least |old|^2 - 2 new . old, which is one product of matrices.
     targets = np.array([-2 * old.points.real, -2 * old.points.imag, np.abs(old.points) ** 2], np.float32)
-    sources = np.ones((len(new.points), 3), np.float32)
+    sources, middle = np.ones((len(new.points), 3), np.float32), len(new.points) // 2
+    observed = None
     for _ in range(rounds):
-        turned = new.points * cmath.rect(1, turn + correction[2])
-        moved = turned + shift + complex(correction[0], correction[1])
+        facing = cmath.rect(1, turn + correction[2])
+        turned = new.points * facing
+        moved = turned + (shift + complex(correction[0], correction[1]))
         sources[:, 0], sources[:, 1] = moved.real, moved.imag
         nearest = (sources @ targets).argmin(axis=1)
         offsets, normals = moved - old.points[nearest], old.normals[nearest]
-        paired = np.abs(offsets) < MAX_PAIR_M
-        if paired.sum() < MIN_PAIRS:
+        residuals, apart_m = (offsets * normals.conj()).real, np.abs(offsets)
+        # From a poor guess every residual is large, and none may be taken for an outlier yet.
+        usual_m = max(float(np.partition(np.abs(residuals), middle)[middle]), RESIDUAL_M)
+        paired = apart_m < max(MAX_PAIR_M, PAIR_DEVIATIONS * usual_m)
+        if np.count_nonzero(paired) < MIN_PAIRS:
             return None
-        residuals = (offsets * normals.conj()).real
-        slopes = np.stack([normals.real, normals.imag, (1j * turned * normals.conj()).real])
-        weighted = slopes * paired / (RESIDUAL_M**2 + residuals**2 / 4)  # so that a moving object counts less
+        slopes = _slopes(turned, normals)
+        if observed is None:
+            observed = _observed(slopes * paired, _slopes(turned, new.normals * facing), turned)
+        slopes = observed @ slopes
+        weighted = slopes * (paired / (usual_m**2 + residuals**2 / 4))  # so that a moving object counts less
         covariance = np.linalg.inv(prior + weighted @ slopes.T)
         step = covariance @ (weighted @ residuals + prior @ correction)
         correction -= step
         if np.abs(step).max() < SETTLED:
             break
-    return Match(correction, covariance, float(paired.mean()))
+    close = (apart_m < MAX_PAIR_M) & (np.abs(residuals) < PAIR_DEVIATIONS * RESIDUAL_M)
+    return Match(correction, covariance, np.count_nonzero(close) / len(close))
+
+
+def _slopes(points: Array, normals: Array) -> Array:
+    """How each residual grows with x, y and the turn."""
+    return np.array([normals.real, normals.imag, (points.conj() * normals).imag])
+
+
+def _observed(old_slopes: Array, new_slopes: Array, points: Array) -> Array:
+    """The projection onto those motions that the scans can tell.
+
+    Noise tilts a bare wall's normals, which then seem to tell a move along it. The two scans' tilts are
+    independent, so only what both agree on is counted.
+    """
+    units = np.array([1, 1, np.abs(points).mean()])
+    agreed = old_slopes @ new_slopes.T / np.outer(units, units)
+    support, motions = np.linalg.eigh((agreed + agreed.T) / 2)
+    told = motions[:, support > MIN_SUPPORT]
+    return np.asarray(units[:, None] * (told @ told.T) / units)

@@ -16,11 +16,12 @@ from tiller.hardware.estimation.scan_matching import Outline, match, surfaces_of
 KEY_SHIFT_M, KEY_TURN_RAD, KEY_SHARE = 0.5, 0.8, 0.6  # a new key: this far on, or with less than this paired
 MIN_SHARE = 0.3
 SAMPLES = 120  # of a scan's points are matched
-ROUNDS = 5
+ROUNDS = 8
 # How wrong a prediction may be: these shares of the move itself, and of one at the top speed.
 MOVE_ERROR, TOP_ERROR = 0.3, 0.3
-GAIN_RATE_PER_S, GAIN_LIMITS = 1.0, (0.3, 3.0)
-OFFSET_SHARE = 0.5  # of each surprise in the speeds
+GAIN_RATE_PER_S, GAIN_LIMITS = 1.0, (0.1, 3.0)
+# Of the error that the gains leave, and of the last offset. Under 1 in all, so that an untold one fades.
+OFFSET_SHARE, OFFSET_MEMORY = 0.4, 0.45
 HISTORY = 16  # ticks, back to the oldest scan
 
 
@@ -99,7 +100,7 @@ class ScanOdometry:
         step = rate * error * modelled / (modelled**2 + (self._limits / 4) ** 2)
         gains = np.clip(self._gains + step, *GAIN_LIMITS)
         left = error - (gains - self._gains) * modelled
-        self._gains, self._offsets = gains, self._offsets + OFFSET_SHARE * (left - self._offsets)
+        self._gains, self._offsets = gains, OFFSET_SHARE * left + OFFSET_MEMORY * self._offsets
 
     def _shift(self, old: complex, new: complex, turn: float) -> None:
         """Move the pose and its track together, so that `old` comes to `new`, turned about it."""

@@ -11,16 +11,22 @@ from pathlib import Path
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.hardware.console import ssh_command
+from tiller.hardware.drivers.kinds import KINDS
 from tiller.hardware.runtime.choice import Choice, open_mission
 from tiller.hardware.runtime.robot import Robot
 from tiller.policies import load_driver
 from tiller.policies.file import PolicyFile
 
 PACKAGES = ("common", "envs", "hardware", "policies")
-LEFT_BEHIND = shutil.ignore_patterns("__pycache__", "rig", "shipped")
-RUNTIME = ("gymnasium", "numpy", "onnxruntime", "opencv-python-headless", "pydantic", "pyserial", "tyro")
-# picamera2 needs this, and Raspberry Pi OS's own 1.8.1 is built for NumPy 1.
-FOR_RIBBON_CAMERAS = "simplejpeg>=1.8.2"
+LEFT_BEHIND = shutil.ignore_patterns("__pycache__", "rig", "shipped", "recordings")
+RUNTIME = (
+    "gymnasium",
+    "numpy",
+    "onnxruntime",
+    "opencv-python-headless",
+    "pydantic",
+    "tyro",
+)  # each device adds its own
 LAUNCHER = """#!/bin/sh
 # Runs this release's deploy loop, with any of its flags.
 here=$(dirname "$(readlink -f "$0")")
@@ -46,20 +52,40 @@ class Args(Choice):
 
 def write_bundle(robot: Robot, folder: Path) -> None:
     """Refuses whatever the loop itself would refuse."""
-    task = open_mission(robot).pilot.interface.task
+    if robot.base.kind == "ros":
+        raise UserError("a ROS robot's loop runs in its own ROS environment; see docs/ros2.md")
+    mission = open_mission(robot)
     for package in PACKAGES:
         source = importlib.import_module(f"tiller.{package}").__path__[0]
         shutil.copytree(source, folder / "lib" / "tiller" / package, ignore=LEFT_BEHIND)
-    policy, policy_flag = load_driver(robot.policy, task, robot.vehicle), ""
+    policy, policy_flag = load_driver(robot.policy, mission.robot.task, robot.vehicle), ""
     if isinstance(policy, PolicyFile):
         shutil.copyfile(policy.path, folder / "policy.onnx")
         policy_flag = '--policy "$here/policy.onnx"'
-    (folder / "robot.json").write_text(robot.model_dump_json(indent=2), encoding="utf-8")
-    pins = [f"{name}=={importlib.metadata.version(name)}" for name in RUNTIME]
-    pins += [FOR_RIBBON_CAMERAS] if robot.camera and robot.camera.ribbon else []
-    (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
+    (folder / "robot.json").write_text(_with_files(robot, folder).model_dump_json(indent=2), encoding="utf-8")
+    needed = {*RUNTIME, *(name for device in mission.devices for name in device.packages)}
+    (folder / "requirements.txt").write_text("".join(f"{_pinned(name)}\n" for name in sorted(needed)))
     (folder / "drive").write_text(LAUNCHER.format(policy=policy_flag))
     (folder / "drive").chmod(0o755)
+
+
+def _with_files(robot: Robot, folder: Path) -> Robot:
+    """Copies the files that the robot's sections name, and gives the robot that names the copies."""
+    for section in KINDS:
+        if settings := getattr(robot, section):
+            copies = {key: f"{section}-{key}-{Path(name).name}" for key, name in settings.files().items()}
+            for key, copy in copies.items():
+                shutil.copyfile(getattr(settings, key), folder / copy)
+            robot = robot.changed(**{section: settings.model_copy(update=copies)})
+    return robot
+
+
+def _pinned(name: str) -> str:
+    """To this computer's version, if it has one: a laptop need not have a Pi's libraries."""
+    try:
+        return f"{name}=={importlib.metadata.version(name)}"
+    except importlib.metadata.PackageNotFoundError:
+        return name
 
 
 def main(args: Args) -> None:

@@ -35,7 +35,7 @@ def play(course: Course, args: Args, seed: int, folder: Path) -> Episode:
         world = BoatWorld(vehicle, name, seed)
         robot = with_trip(robot, world)
     else:
-        world = RoverWorld(vehicle, name, seed)
+        world = RoverWorld(vehicle, name, seed, robot.speed_cap_mps)
         robot = robot.changed(waypoints=((world.goal.real, world.goal.imag),), fence=())
     costs_s: list[float] = []
 

@@ -244,6 +244,7 @@ class _Camera(Feed):
     """Renders only the frames that the loop reads."""
 
     def __init__(self, rig: Rig, width_px: int, height_px: int) -> None:
+        super().__init__()
         self._rig, self._size = rig, (width_px, height_px)
 
     def open(self) -> None:

@@ -18,9 +18,9 @@ MOTOR_SPREAD, WHEEL_SPREAD = 0.15, 0.04  # of the speed for a level: for the veh
 
 
 class RoverWorld(World):
-    """Under the task's own test of success. Its clock starts with the motors."""
+    """Under the task's own test of success, with more time for a capped vehicle, from when it first moves."""
 
-    def __init__(self, vehicle: Vehicle, world: str, seed: int) -> None:
+    def __init__(self, vehicle: Vehicle, world: str, seed: int, speed_cap_mps: float = math.inf) -> None:
         super().__init__()
         self._range_m = max(lidar_of(vehicle).range_m, LIDAR_RANGE_M)
         lidar = lidar_of(vehicle).model_copy(update={"range_m": self._range_m})
@@ -29,6 +29,7 @@ class RoverWorld(World):
         self.simulator.purpose = Purpose.TEST
         self.simulator.reset(seed=seed)
         self._vehicle, self._env, self.time_s = vehicle, self.simulator.state[0], 0.0
+        self._env["deadline_s"] *= max(vehicle.max_speed_mps / speed_cap_mps, 1)
         random = np.random.default_rng(seed)
         self._gains = (
             1 + random.uniform(-MOTOR_SPREAD, MOTOR_SPREAD) + random.uniform(-1, 1, 2) * WHEEL_SPREAD

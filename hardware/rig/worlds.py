@@ -15,7 +15,6 @@ from tiller.envs.physics import hull
 from tiller.envs.physics.tracking import tracking_gains
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle, lidar_of
-from tiller.hardware.drivers.stm32 import turn_radps
 from tiller.hardware.rig.rig import World
 
 ALL_ROUND = np.linspace(-math.pi, math.pi, 360, endpoint=False)
@@ -113,8 +112,10 @@ class CarWorld(World):
             self.simulator.drive_raw(np.array([[steer, pull, -pull]]))
         else:
             v = forward * vehicle.max_speed_mps
-            turn = steer * (vehicle.steering_lock_rad if vehicle.steered else vehicle.max_turn_radps)
-            self.simulator.drive(np.array([[v, turn_radps(vehicle, v, turn)]]))
+            w = steer * vehicle.max_turn_radps
+            if vehicle.steered:
+                w = v * math.tan(steer * vehicle.steering_lock_rad) / vehicle.wheelbase_m
+            self.simulator.drive(np.array([[v, w]]))
         self.yaw_radps = math.remainder(env["heading"] - self.heading, math.tau) * 1000 / self.step_ms
         self.place, self.heading, self.time_s = complex(env["x"], env["y"]), env["heading"], env["time_s"]
         if env["outcome"]:

@@ -28,12 +28,9 @@ def open_mission(robot: Robot, host: Host | None = None) -> PolicyMission:
     return (Navigation if pilot.interface.task == "navigate" else CameraDriving)(robot, host, pilot)
 
 
-def mission_for(robot: Robot) -> type[Navigation]:
-    return Navigation
-
-
 def _example_for(policy: str) -> str:
     name = load_driver(policy).interface.vehicle.name
+    name = "rover" if name == "turtlebot3" else name
     if not (EXAMPLES / f"{name}.toml").exists():
         raise UserError(f"{policy} is for the vehicle {name}, which has no example; give ROBOT=FILE.toml")
     return name

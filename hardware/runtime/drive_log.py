@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import cv2
 import numpy as np
 from pydantic import ValidationError
 
@@ -70,6 +69,8 @@ class DriveLog:
         """A frame becomes its place in the frames' file. Angles are left out unless they have changed."""
         packed = dict(readings)
         if "image" in packed:
+            import cv2  # a robot with no camera has none
+
             bgr = cv2.cvtColor(packed["image"], cv2.COLOR_RGB2BGR)
             jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
             packed["image"] = frames.tell(), frames.write(jpeg.tobytes())
@@ -111,11 +112,11 @@ def read_ticks(folder: Path) -> Iterator[dict[str, Any]]:
                 if "ranges" in tick[key]:
                     angles[key] = tick[key].setdefault("angles", angles.get(key))
             if old and "order" in tick:  # format 1 held a steered car's steering angle
-                v, turn = tick["order"]
+                v, turn = tick.pop("order")
                 tick["command"] = [v, v * math.tan(turn) / old.wheelbase_m if old.steered else turn]
-            if "command" in tick:
-                tick.setdefault("order", tick["command"])
             if "image" in readings:
+                import cv2
+
                 offset, length = readings["image"]
                 frames.seek(offset)
                 if len(jpeg := frames.read(length)) < length:

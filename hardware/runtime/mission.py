@@ -3,16 +3,14 @@
 import cmath
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.envs.core.compatibility import check_compatible
 from tiller.envs.interface import Interface
 from tiller.envs.vehicles import Rangers, lidar_of
-from tiller.hardware.drivers.cameras import Feed
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.parts import Host, Localizer, Part, Parts, Pose, Scanner, Speeds
 from tiller.hardware.guard import STOPPED, Guard, Motion
@@ -20,6 +18,9 @@ from tiller.hardware.runtime.cruiser import Cruiser
 from tiller.hardware.runtime.robot import Robot
 from tiller.policies import Pilot, load_driver
 from tiller.policies.pilot import CLASSICAL
+
+if TYPE_CHECKING:
+    from tiller.hardware.drivers.cameras import Feed
 
 SCAN_S, RANGER_REFRESH_S = 0.1, 0.04
 TOO_NEAR_SHARE = 1.2  # of a ranger's shortest range, under which near things look far
@@ -218,13 +219,14 @@ def load_pilot(robot: Robot) -> Pilot:
     """Refuses a policy that does not fit the robot."""
     policy = load_driver(robot.policy, robot.task or _usual_task(robot), robot.vehicle)
     try:
-        if beyond := check_compatible(policy.interface, robot.vehicle):
-            raise UserError(f"{'; '.join(beyond)}. Train on from it for this vehicle, with --init-from")
-        if needs_camera(policy.interface) and not (robot.camera and robot.lens):
-            raise UserError("it reads a camera, and there is no [camera]")
         if policy.interface.task == "car2d":
             policy = Cruiser(policy, robot.cruise_mps)
-        return Pilot(policy, robot.rate_hz and 1 / robot.rate_hz, robot.lens)
+        period_s, vehicle = robot.rate_hz and 1 / robot.rate_hz, robot.vehicle
+        radius_m = robot.goal_radius_m if policy.interface.task == "navigate" else None
+        pilot = Pilot(policy, period_s, robot.lens, vehicle=vehicle, goal_radius=radius_m)
+        if needs_camera(policy.interface) and not (robot.camera and robot.lens):
+            raise UserError("it reads a camera, and there is no [camera]")
+        return pilot
     except UserError as error:
         raise UserError(f"{robot.policy} does not fit the robot file: {error}") from None
 

@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from tiller.envs.navigate.options import goal_radius_m
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.parts import Host
-from tiller.hardware.runtime.mission import PolicyMission, load_pilot
+from tiller.hardware.runtime.mission import PolicyMission
 from tiller.hardware.runtime.robot import Robot
 from tiller.policies import Pilot
 
@@ -15,10 +14,8 @@ SEARCH_M = 4.0  # the heading must be known within the time that it takes to dri
 
 
 class Navigation(PolicyMission):
-    load_pilot = staticmethod(load_pilot)
-
     def __init__(self, robot: Robot, host: Host | None, pilot: Pilot) -> None:
-        super().__init__(robot.changed(goal_radius_m=goal_radius_m(pilot.interface.vehicle)), host, pilot)
+        super().__init__(robot.changed(goal_radius_m=pilot.goal_radius), host, pilot)
         self.add_lidar()
         self.add_localizer()
         self.parts.goals = self.parts.add("goals")

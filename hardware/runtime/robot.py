@@ -4,8 +4,6 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Self, get_type_hints
 
-import cv2
-import numpy as np
 from pydantic import Field, PositiveFloat, SerializeAsAny, ValidationError, ValidationInfo, model_validator
 
 from tiller.common.errors import UserError, describe, located
@@ -116,8 +114,14 @@ class Robot(Setting):
         return (self.camera and self.camera.calibration) or self.vehicle.camera
 
     def fenced(self, point: Point) -> bool:
-        """Whether the point is inside the fence, if there is one."""
-        return not self.fence or cv2.pointPolygonTest(np.array(self.fence, np.float32), point, False) >= 0
+        """Whether the point is inside the fence or on it, if there is one."""
+        (x, y), inside = point, not self.fence
+        for (x1, y1), (x2, y2) in zip(self.fence, self.fence[1:] + self.fence[:1], strict=True):
+            side = (x2 - x1) * (y - y1) - (y2 - y1) * (x - x1)
+            if not side and (x - x1) * (x - x2) + (y - y1) * (y - y2) <= 0:
+                return True
+            inside ^= (y1 > y) != (y2 > y) and (side > 0) == (y2 > y1)  # a ray along x crosses this edge
+        return inside
 
     @property
     def arrival_radius_m(self) -> float:

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 from pydantic import PositiveFloat
 
 from tiller.common.errors import UserError
-from tiller.hardware.checks.calibration import calibrate
 from tiller.hardware.checks.dialogue import Bench
 from tiller.hardware.checks.motors import check_motors
 from tiller.hardware.checks.sensors import check_sensors
@@ -37,6 +35,8 @@ class Args:
     """In m/s, in place of the robot file's."""
     goal: tuple[float, ...] = ()
     """x y, or several such pairs, in place of the file's waypoints."""
+    goal_radius: PositiveFloat | None = None
+    """How near to a goal is arrival, in metres, in place of the robot file's."""
     check: bool = False
     """Show live readings with the motors off, and check which way the sensors face."""
     wheels_up: bool = False
@@ -61,7 +61,12 @@ class Args:
         if len(self.goal) % 2:
             raise UserError(f"--goal takes pairs of x and y, not {len(self.goal)} numbers")
         waypoints = tuple(zip(self.goal[::2], self.goal[1::2], strict=True))
-        return {"policy": self.policy, "speed_cap_mps": self.speed_cap, "waypoints": waypoints or None}
+        return {
+            "policy": self.policy,
+            "speed_cap_mps": self.speed_cap,
+            "waypoints": waypoints or None,
+            "goal_radius_m": self.goal_radius,
+        }
 
     @property
     def drives(self) -> bool:
@@ -74,7 +79,6 @@ def run(
     """The rig brings its own clock, host and console."""
     if args.check + args.wheels_up + args.calibrate + args.dry_run + args.excite > 1:
         raise UserError("choose one of --check, --wheels-up, --calibrate, --dry-run and --excite")
-    cv2.setNumThreads(1)  # waking a pool costs these small images more than it saves
     mission = _mission_for_job(args, host)
     with ExitStack() as stack:
         # A signal unwinds the stack, and every way out of it sends a stop.
@@ -96,6 +100,8 @@ def run(
         elif args.wheels_up:
             check_motors(bench)
         elif args.calibrate:
+            from tiller.hardware.checks.calibration import calibrate  # needs OpenCV
+
             calibrate(bench, args.square_m)
         else:
             if args.service:

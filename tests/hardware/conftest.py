@@ -14,6 +14,7 @@ DRIVERS = {
     "picar": {"policy": "random"},
     "duckiebot": {"policy": "random", "task": "lane"},
     "rover": {"policy": "apf"},
+    "racecar": {"policy": "random"},
     "blueboat": {"policy": "apf"},
 }
 # Examples with other devices: the example, and the sections that differ.
@@ -22,6 +23,7 @@ VARIANTS = {
         "blueboat",
         {"lidar": {"kind": "ld19", "port": "lidar"}},
     ),  # whose scans are never empty
+    "donkey": ("picar", {"base": {"kind": "pca9685", "motor": 0, "steering": 1}}),
     "hat-rover": (
         "rover",
         {

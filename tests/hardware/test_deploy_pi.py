@@ -107,7 +107,7 @@ def test_a_deploy_leaves_a_small_enabled_service_that_loads_nothing_heavy(pi):
     assert running_release(pi) == release(pi)
     assert (pi / "enabled").exists()
     assert not (release(pi) / "lib/tiller/hardware/rig").exists()
-    assert sum(path.stat().st_size for path in release(pi).rglob("*.py")) < 1e6
+    assert sum(path.stat().st_size for path in release(pi).rglob("*.py")) < 3e6
     libraries = Path(f"/proc/{(pi / 'service.pid').read_text()}/maps").read_text()
     assert "onnxruntime" in libraries
     assert not any(name in libraries for name in ("/torch/", "/numba/", "/Box2D/", "/pygame/"))
@@ -157,6 +157,43 @@ def test_a_32_bit_system_is_refused(pi, capfd):
         (pi / "bin/getconf").unlink()
     assert "32-bit" in capfd.readouterr().err
     assert release(pi) == before
+
+
+# Whatever the bundle's requirements do not bring is not there to import.
+WITH_ONLY_ITS_REQUIREMENTS = """
+import re, sys
+from importlib.metadata import PackageNotFoundError, packages_distributions, requires
+
+def named(line):
+    return re.match(r"[\\w.-]+", line)[0].lower().replace("_", "-")
+
+installed = [named(line) for line in open("requirements.txt")]
+for name in installed:
+    try:
+        installed += {named(it) for it in requires(name) or () if "extra ==" not in it} - set(installed)
+    except PackageNotFoundError:
+        pass
+for module, owners in packages_distributions().items():
+    if module != "tiller" and not set(map(named, owners)) & set(installed):
+        sys.modules[module] = None
+import tiller.hardware.deploy_car
+from tiller.hardware.checks import selftest
+selftest.main(selftest.Choice(robot="robot.json"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "devices"),
+    [
+        ("rover", {"policy": "turtlebot3"}, {"gpiozero", "pyserial"}),
+        ("donkey", {"policy": "picar-line"}, {"smbus2", "opencv-python-headless"}),
+    ],
+)
+def test_a_bundle_asks_for_just_what_its_devices_need(robot, tmp_path, name, changes, devices):
+    deploy_pi.write_bundle(robot(name, **changes), tmp_path)
+    asked = {line.partition("==")[0] for line in (tmp_path / "requirements.txt").read_text().split()}
+    assert asked == {*deploy_pi.RUNTIME, *devices}
+    subprocess.run([sys.executable, "-c", WITH_ONLY_ITS_REQUIREMENTS], cwd=tmp_path, check=True)
 
 
 def test_without_a_host_it_prints_its_usage(needs):

@@ -278,7 +278,7 @@ def test_a_lidar_that_does_not_cover_the_policy_s_view_is_refused_before_arming(
     ("name", "changes", "cause"),
     [
         ("usv", {"policy": "usv", "camera": None}, "reads a camera"),
-        ("usv", {"policy": "car"}, "drive is steered, not thrusters"),
+        ("usv", {"policy": "car", "rate_hz": None}, "drive is steered, not thrusters"),
         ("usv", {"policy": "usv-lidar", "rate_hz": 50}, "outside this policy's range"),
         ("picar", {"policy": "lane"}, "drive is differential, not steered"),
         (

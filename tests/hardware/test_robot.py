@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from shapely import Point, Polygon
 
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import PRESETS, load_vehicle
@@ -48,6 +50,13 @@ def test_a_policy_lies_beside_the_file_unless_it_is_built_in(tmp_path, name, bes
         ("speed_cap_mps = true\n" + CAR, "speed_cap_mps: it cannot be true"),
         ("wheel_track_m = true\n" + CAR, "wheel_track_m: it cannot be true"),
         (CAR.replace('port = "board"', ""), "board.port: field required"),
+        (
+            CAR.replace("[board]", '[base]\nkind = "l298n"'),
+            "base: there is no kind 'l298n'; there are stm32, ",
+        ),
+        (CAR + '[base]\nport = "other"', r"\[board\] is a \[base\], and there can be only one"),
+        ('localizer = "lidar"\n' + CAR, "localizer: it must be a section"),
+        ("fence = [[0, 0], [1, 1]]\n" + CAR, "three or more corners"),
         (CAR + "[outputs]\nleft = { span_us = 1 }", "outputs are motor, steering"),
         (CAR + "[outputs]\nmotor = { span_us = 900 }", "outputs.motor: span_us"),
         (CAR + "[outputs]\nmotor = { centre_us = 1550 }", "a motor rests at 1500"),
@@ -56,6 +65,20 @@ def test_a_policy_lies_beside_the_file_unless_it_is_built_in(tmp_path, name, bes
 def test_a_mistake_is_named_with_its_file(tmp_path, text, cause):
     with pytest.raises(UserError, match=f"robot.toml: .*{cause}"):
         load_robot(saved(tmp_path, text))
+
+
+def test_the_sections_may_name_their_kinds(tmp_path):
+    named = CAR.replace("[board]", '[base]\nkind = "STM32"')
+    assert load_robot(saved(tmp_path, named)) == load_robot(saved(tmp_path, CAR))
+
+
+def test_the_fence_agrees_with_an_independent_polygon():
+    random, boat = np.random.default_rng(0), load_robot("usv")
+    for _ in range(20):
+        corners = (random.uniform(2, 6, 7) * np.exp(2j * np.pi * np.arange(7) / 7)).round()
+        fence = tuple((it.real, it.imag) for it in corners)
+        for point in random.integers(-6, 7, (40, 2)).tolist():
+            assert boat.changed(fence=fence).fenced(point) == Polygon(fence).covers(Point(point))
 
 
 def test_a_missing_port_ends_the_script_with_one_line(tmp_path):

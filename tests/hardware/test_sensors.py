@@ -2,6 +2,7 @@ import math
 import random
 import sys
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import cv2
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from tiller.envs.vehicles import Camera
-from tiller.hardware.drivers import stm32_protocol
+from tiller.hardware.drivers import cameras, devices, stm32_protocol
 from tiller.hardware.drivers.cameras import RibbonSource, ThreadedFeed, UsbSource
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.dwm1001 import Dwm1001, read_fix
@@ -65,6 +66,17 @@ def test_a_scan_straddles_lines_and_runs_from_right_to_left():
 def test_error_codes_are_not_distances():
     scan = only_scan(scip_scan(b"MD0100010301000", 0, scip_digits(np.array([0, 19, 20, 65533]), 3)))
     np.testing.assert_array_equal(scan.ranges, [math.nan, math.nan, 0.02, math.inf])
+
+
+def test_a_utm_s_codes_for_too_near_are_too_near():
+    line = b"MODL:UTM-30LX(Hokuyo Automatic Co.,Ltd.)"
+    (reply,) = ScipParser().feed(Urg().hear(b"PP").replace(b"DMIN", line + b";U\nDMIN"))
+    (scan,) = ScipParser().feed(scip_scan(b"MD0100010501000", 0, scip_digits(np.arange(6), 3)))
+    nan, inf = math.nan, math.inf
+    np.testing.assert_array_equal(
+        read_scan(scan, read_geometry(reply)).ranges, [nan, inf, -inf, nan, -inf, nan]
+    )
+    assert np.isnan(read_scan(scan, URG_04LX).ranges).all()
 
 
 def test_denoising_steadies_a_wall_and_keeps_a_wire():
@@ -201,25 +213,53 @@ def test_opencv_frames_come_as_rgb(tmp_path):
         source.read()
 
 
-def test_a_ribbon_camera_uses_its_whole_sensor(monkeypatch):
-    asked = []
-    camera = SimpleNamespace(
-        sensor_modes=[
-            {"size": (640, 480), "fps": 200, "crop_limits": (1000, 752, 1280, 960)},
-            {"size": (3280, 2464), "fps": 21, "crop_limits": (0, 0, 3280, 2464)},
-            {"size": (1640, 1232), "fps": 41, "crop_limits": (0, 0, 3280, 2464)},
-        ],
-        create_video_configuration=lambda main, raw, controls: (
-            main["size"],
-            raw["size"],
-            controls["FrameRate"],
-        ),
-        configure=asked.append,
-        start=lambda: None,
-    )
-    monkeypatch.setitem(sys.modules, "picamera2", SimpleNamespace(Picamera2=lambda: camera))
-    RibbonSource(LENS)
-    assert asked == [((64, 48), (1640, 1232), 41)]
+PICAMERA2 = """
+import numpy as np
+
+class Picamera2:
+    sensor_modes = [
+        {"size": (640, 480), "fps": 200, "crop_limits": (1000, 752, 1280, 960)},
+        {"size": (3280, 2464), "fps": 21, "crop_limits": (0, 0, 3280, 2464)},
+        {"size": (1640, 1232), "fps": 41, "crop_limits": (0, 0, 3280, 2464)},
+    ]
+    frames = 0
+
+    def create_video_configuration(self, main, raw, controls):
+        self.frame = np.full((*main["size"][::-1], 3), (raw["size"][0] // 10, controls["FrameRate"], 0), "u1")
+
+    def configure(self, configuration): pass
+    def start(self): pass
+
+    def capture_array(self):
+        self.frames += 1
+        if self.frames > 2:
+            raise RuntimeError("the ribbon came loose")
+        return self.frame
+"""
+
+
+def test_a_ribbon_camera_is_read_whole_by_the_system_s_python(monkeypatch, tmp_path):
+    """Only that Python has picamera2, as on a Pi."""
+    python = tmp_path / "python3"
+    python.write_text(f'#!/bin/sh\nshift\nPYTHONPATH={tmp_path} exec {sys.executable} -P "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.setattr(cameras, "SYSTEM_PYTHON", str(python))
+    with pytest.raises(OSError, match="sudo apt install python3-picamera2"):
+        RibbonSource(LENS)
+    (tmp_path / "picamera2.py").write_text(PICAMERA2)
+    with closing(RibbonSource(LENS)) as source:
+        frame = source.read()
+        assert (frame.shape, frame[-1, -1].tolist()) == ((48, 64, 3), [164, 41, 0])
+        with pytest.raises(OSError, match=r"no frames: RuntimeError: the ribbon came loose$"):
+            source.read()
+
+
+def test_serial0_is_the_header_s_uart_on_a_pi_5_too(monkeypatch, tmp_path):
+    (tmp_path / "serial0").symlink_to(tmp_path / "ttyAMA10")
+    for name, file in (("HEADER", "serial0"), ("PI5_DEBUG", "ttyAMA10"), ("PI5_HEADER", "ttyAMA0")):
+        monkeypatch.setattr(devices, f"{name}_UART", str(tmp_path / file))
+    with pytest.raises(OSError, match=r"cannot open .*ttyAMA0.*dtoverlay=uart0-pi5"):
+        Dwm1001(str(tmp_path / "serial0"), 115200).open()
 
 
 def test_a_feed_turns_frames_upright_and_goes_stale_when_its_camera_hangs():
