@@ -117,6 +117,11 @@ class Options(ABC):
         for name, hint in field_hints(type(self)).items():
             object.__setattr__(self, name, checked(name, hint, getattr(self, name)))
 
+    @classmethod
+    def standard_test(cls, vehicle: Vehicle) -> dict[str, Any]:
+        """`judged_on`, for a task whose vehicles do not all suit one world."""
+        return cls.judged_on
+
     def interface(self, vehicle: Vehicle | None = None) -> Interface:
         if vehicle is None:
             vehicle = load_vehicle(self.vehicle)
@@ -152,6 +157,10 @@ class Options(ABC):
     def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
         """The keys of the vehicle that episodes draw afresh, and between what."""
         return {}
+
+    def mirrored(self, name: str, values: Array) -> Array:
+        """A vector of the observation, or the "action", with left and right exchanged. KeyError if none."""
+        raise KeyError(name)
 
     def period_range_s(self, vehicle: Vehicle) -> tuple[float, float]:
         """The periods that episodes draw from when no rate is set."""

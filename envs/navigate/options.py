@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from tiller.common.errors import UserError
@@ -15,6 +16,11 @@ from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Vehicle, lidar_of
 
 IMAGE_PX = 30
 STATE_SIZE = 8
+MIRROR_SIGNS = {
+    "state": (1, -1, -1, 1, 1, -1, 1, -1),
+    "period": (1,),
+    **dict.fromkeys(("goal", "velocity", "action"), (1, -1)),
+}
 UNBOUNDED = 1e30
 MAX_PEOPLE, MAX_OBSTACLES = 500, 500
 
@@ -26,6 +32,7 @@ SPEED_GAINS, TURN_GAINS = (0.75, 1.2), (0.65, 1.4)
 BOAT_RADIUS_M = 0.135
 BOAT_SPEED_MPS = 0.1
 BOAT_TURN_RADPS = 0.1
+LAKE_BOAT_M = 0.8  # a boat this long is judged on the lake
 FASTEST_PERIOD_S = 0.2  # a slow vehicle learns to decide this often too
 
 
@@ -42,10 +49,10 @@ class NavigateOptions(Options):
     vehicle_scales: ClassVar[tuple[str, ...]] = (*Options.vehicle_scales, "lidar.fov_deg")
 
     world: str = "field"
-    """A map file, mix, plain, crowd, generated, generated-test, or one of the paper's: field, scene1 to 4,
-    tour, channel1 and 2, pool and pool-moving."""
+    """A map file, mix, plain, crowd, lake, generated, generated-test, or one of the paper's: field,
+    scene1 to 4, tour, channel1 and 2, pool and pool-moving."""
     vehicle: str = "usv"
-    """usv, turtlebot3, jackal, racecar, or a TOML file."""
+    """usv, turtlebot3, jackal, racecar, blueboat, or a TOML file."""
     sensors: Literal["lidar", "lidar+camera"] | None = None
     """What the policy reads. None is everything that the vehicle has."""
     observe_period: bool = False
@@ -77,7 +84,11 @@ class NavigateOptions(Options):
     spread: Fraction = 0.0
     """How widely delay, lag, gains, slip and sensor faults vary round the vehicle file's figures."""
     trip_length: tuple[PositiveFloat, PositiveFloat] | None = None
-    """On a map: the shortest and longest trip to draw, in metres."""
+    """On a map or the lake: the shortest and longest trip to draw, in metres."""
+    wind: Annotated[float, Field(ge=0, le=30)] | None = None
+    """On the lake: the strongest mean wind, in m/s. None is 6."""
+    current: Annotated[float, Field(ge=0, le=5)] | None = None
+    """On the lake: the strongest current, in m/s. None is 0.3."""
     skip_missing: bool = False
     """Open a Gazebo world without the models and meshes that cannot be found."""
     drifting: Fraction = 0.0
@@ -103,6 +114,11 @@ class NavigateOptions(Options):
     clearance_penalty: float = 0.0
     """Not in the paper: for each step close to a wall or a person."""
 
+    @classmethod
+    def standard_test(cls, vehicle: Vehicle) -> dict[str, Any]:
+        afloat = vehicle.drive == "thrusters" and not vehicle.missing_dynamics()
+        return {"world": "lake"} if afloat and vehicle.length_m >= LAKE_BOAT_M else cls.judged_on
+
     def ray_angles(self, vehicle: Vehicle) -> Array:
         """Tracking and the guard need a real lidar's beams, so they get at least one a degree."""
         lidar = lidar_of(vehicle)
@@ -127,8 +143,8 @@ class NavigateOptions(Options):
                 shape=(1,), low=0, high=MAX_PERIOD_S, meaning="seconds between decisions"
             )
         if self.observe_surroundings:
-            for name, (size, meaning) in PARTS.items():
-                inputs[name] = Input(shape=(size,), low=-2, high=2, meaning=meaning)
+            for name, part in PARTS.items():
+                inputs[name] = Input(shape=part.mirror[0].shape, low=-2, high=2, meaning=part.meaning)
         if self.raw_readings:
             beams = len(self.ray_angles(vehicle))
             for name, size, meaning in (
@@ -164,6 +180,12 @@ class NavigateOptions(Options):
             )
             for name, (low, high) in widest.items()
         }
+
+    def mirrored(self, name: str, values: Array) -> Array:
+        if name in PARTS:
+            order, signs = PARTS[name].mirror
+            return np.asarray(values[order] * signs)
+        return values[::-1] if name in ("lidar", "ranges") else values * np.array(MIRROR_SIGNS[name])
 
     def period_range_s(self, vehicle: Vehicle) -> tuple[float, float]:
         if self.randomization == "none":

@@ -11,7 +11,7 @@ from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, RUNNING, Outcome
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.interface import Interface
-from tiller.envs.navigate import camera, drawing, layout, motion, people, sensing
+from tiller.envs.navigate import camera, drawing, lake, layout, motion, people, sensing
 from tiller.envs.navigate.observation import assign_beams
 from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions
 from tiller.envs.navigate.perception.scales import scales_of
@@ -64,6 +64,11 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         self._fan, self._masked = sensing.ray_fan(self.angles), np.flatnonzero(masked(lidar, self.angles))
         self._memories = np.zeros(num_envs if options.observe_surroundings else 0, MEMORY)
         self._fit_observation(vehicle)
+        self.routing = None
+        if options.route:
+            from tiller.envs.navigate.routing import Routing  # it loads SciPy
+
+            self.routing = Routing(site, vehicle, num_envs)
         self._lens = None
         if vehicle.camera and options.has_camera(vehicle):
             self._lens = camera.lens_of(vehicle.camera, IMAGE_PX, IMAGE_PX)
@@ -83,6 +88,8 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             raise UserError(f"{self.options.pedestrians}: no crossing starts 2 m clear of everybody")
         records = self.vehicle, self._drive, self._rules
         layout.furnish(state, shapes, *records, world.site.guides, world.fixed, self.lesson)
+        if world.rules.weather:
+            lake.launch(state, self.vehicle, self._rules)
         if world.most_people:
             people.gather(
                 state, shapes, self._people[part], self.vehicle, self._rules, self._scenery, self._trips[0]
@@ -95,6 +102,8 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             people.steer(state, shapes, self._people[part], self.vehicle, self._scenery)
         records = self.vehicle, self._rules, self.settings, self._gains
         motion.advance(state, shapes, *records, self._scenery, self._trips, self._plans[part])
+        if self.world.rules.weather:
+            lake.stir(state, shapes, self._rules)
         self._replay(part, RUNNING)
 
     def sense(self, part: slice, observation: Observation) -> None:
@@ -103,6 +112,10 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         sensing.scan(
             state, shapes, self.vehicle, self._seen, self._tiles, self._fan, self._masked, rays, ranges
         )
+        if self.world.rules.weather:
+            lake.tilt(state, shapes, self.vehicle, self._fan, ranges)
+        if self.routing:
+            self.routing.aim(self.state, part, ranges, self.angles)
         sensing.observe(
             state, self.trained, ranges, self._sectors, observation["lidar"], observation["state"]
         )
@@ -178,6 +191,8 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         env = self.state[index]
         chart = Chart(env["bounds"], size_px)
         chart.scenery(self.world.site.segments, self.world.site.discs)
+        if self.routing and len(route := self.routing.routes.points(index)):
+            chart.lines(route.view(float).reshape(1, -1, 2), GOAL)
         chart.shapes(self.shapes[index, : env["shape_count"]])
         chart.disc(np.array([env["goal_x"], env["goal_y"]]), env["goal_radius_m"], GOAL, 2)
         return chart

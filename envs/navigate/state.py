@@ -69,5 +69,10 @@ class Rules:
     people: int = 0  # in every episode
     own_people: bool = False  # the world draws how many
     open_ground: float = 0.0  # the share of episodes
+    weather: bool = False  # wind, current, waves and GPS error, as on the lake
+    wind_mps: float = 0.0
+    current_mps: float = 0.0
+    shortest_leg_m: float = 0.0
+    longest_leg_m: float = 0.0
     graded: bool = False
     looped: bool = False  # timed walkers repeat their walks

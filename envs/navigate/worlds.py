@@ -9,7 +9,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps.site import Site
-from tiller.envs.navigate import layout, mix, obstacles, open_ground, plain
+from tiller.envs.navigate import lake, layout, mix, obstacles, open_ground, plain
 from tiller.envs.navigate.options import NavigateOptions, goal_radius_m, length_scale, time_scale
 from tiller.envs.navigate.rooms import LEG_TIME_S, ROOMS, Room, fixed_shapes, room_site
 from tiller.envs.navigate.state import Rules
@@ -46,10 +46,13 @@ def build_world(options: NavigateOptions, vehicle: Vehicle) -> World:
     room = None if options.pedestrians else ROOMS.get(options.world)
     if options.obstacles is not None and not room:
         raise UserError(f"--obstacles is for the rooms ({', '.join(ROOMS)}), not {options.world}")
+    on_lake = options.world == "lake" and not options.pedestrians
+    if not on_lake and (options.wind, options.current) != (None, None):
+        raise UserError(f"--wind and --current are for the lake, not {options.world}")
     rules = _rules(options, vehicle, room)
     if not (room or options.pedestrians or options.world in OPEN_WORLDS):
         return _mapped(options, vehicle, rules)
-    if options.start or options.goal or options.protocol or options.trip_length:
+    if options.start or options.goal or options.protocol or (options.trip_length and not on_lake):
         name = "a recording" if options.pedestrians else options.world
         raise UserError(f"--start, --goal, --trip-length and --protocol are for map files, not {name}")
     if options.pedestrians:
@@ -125,5 +128,26 @@ def _crowd(options: NavigateOptions, vehicle: Vehicle, rules: Rules) -> World:
     return World(NOWHERE, replace(rules, people=people), mix.place_in_crowd)
 
 
+def _lake(options: NavigateOptions, vehicle: Vehicle, rules: Rules) -> World:
+    if vehicle.drive != "thrusters":
+        raise UserError(f"the lake is for a boat, such as --vehicle blueboat, and {vehicle.name} has wheels")
+    if caveat := vehicle.missing_dynamics():
+        raise UserError(caveat)
+    shortest_m, longest_m = options.trip_length or lake.LEGS_M
+    if not lake.SHORTEST_LEG_M <= shortest_m <= longest_m <= lake.LONGEST_LEG_M:
+        limits = f"{lake.SHORTEST_LEG_M:g} to {lake.LONGEST_LEG_M:g} m"
+        raise UserError(f"--trip-length on the lake is the shortest and then the longest, within {limits}")
+    rules = replace(
+        rules,
+        water=rules.water if options.physics else bool(vehicle.hull),
+        weather=True,
+        wind_mps=lake.WIND_MPS if options.wind is None else options.wind,
+        current_mps=lake.CURRENT_MPS if options.current is None else options.current,
+        shortest_leg_m=shortest_m,
+        longest_leg_m=longest_m,
+    )
+    return World(NOWHERE, rules, lake.place, own_obstacles=lake.most_obstacles(longest_m))
+
+
 # The worlds that have no site.
-OPEN_WORLDS = {"plain": _plain, "crowd": _crowd}
+OPEN_WORLDS = {"plain": _plain, "crowd": _crowd, "lake": _lake}

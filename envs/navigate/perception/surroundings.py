@@ -2,6 +2,7 @@
 
 import math
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,36 @@ from tiller.envs.navigate.perception.scales import COMMAND_HISTORY, NO_RETURN_M,
 from tiller.envs.vehicles import Vehicle
 
 MEMORY = np.dtype([*odometry.FIELDS, *movers.FIELDS, *costmap.FIELDS], align=True)
-OUTLOOK_SIZE = 14
+
+
+class Part(NamedTuple):
+    meaning: str
+    mirror: tuple[Array, Array]  # where each number of the mirrored part comes from, and its sign
+
+
+def _part(meaning: str, *runs: int | tuple[int, ...]) -> Part:
+    """A run is a count of numbers that go from right to left, or the signs of some that keep their places."""
+    order: list[int] = []
+    signs: list[int] = []
+    for run in runs:
+        places = range(len(order), len(order) + (run if isinstance(run, int) else len(run)))
+        order += reversed(places) if isinstance(run, int) else places
+        signs += [1] * run if isinstance(run, int) else run
+    return Part(meaning, (np.array(order), np.array(signs)))
+
+
 PARTS = {
-    "ways": (ways.SIZE, "nearness and merit of each bearing, gaps after short manoeuvres, and the best ways"),
-    "movers": (movers.SIZE, "the risk in each of a fan of velocities, and the three most pressing movers"),
-    "outlook": (
-        OUTLOOK_SIZE,
+    "ways": _part(
+        "nearness and merit of each bearing, gaps after short manoeuvres, and the best ways",
+        *(ways.WAYS, ways.WAYS, 3, 3, 3, 3, 4, (-1, -1, 1, 1) * 2),
+    ),
+    "movers": _part(
+        "the risk in each of a fan of velocities, and the three most pressing movers",
+        *(1, *[movers.COURSES] * len(movers.SPEEDS), (1, 1, -1, 1, -1) * movers.LISTED),
+    ),
+    "outlook": _part(
         "the goal and the velocity once the delay is past, the delay, and recent commands",
+        (1, -1, -1, 1, -1, 1, *(1, -1) * 4),
     ),
 }
 MARKING_BEAMS = 240  # about this many of a scan's mark walls

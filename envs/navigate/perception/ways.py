@@ -15,7 +15,6 @@ WAYS = 48
 BEARINGS = bearings(WAYS)
 COSINES, SINES = np.cos(BEARINGS).astype(np.float32), np.sin(BEARINGS).astype(np.float32)
 CHOICE_SIZE = 4
-SIZE = 2 * WAYS + PROBES + 2 * CHOICE_SIZE
 
 # In vehicle widths.
 HALF_TRACK = 0.53
