@@ -1,5 +1,6 @@
 """Reading YAML that someone else wrote."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,10 @@ MAX_DEPTH = 50
 
 def read_yaml(path: Path) -> Any:
     """Plain lists, mappings and scalars. An empty file is None."""
-    text = read_text(path, MAX_BYTES)
+    # Text that was pasted from a web page, or indented by an editor that prefers tabs.
+    text = re.sub(r"(?m)^```\w*$", "", read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " "))
+    if not re.search(r"(?m)^\t* +[^#\s]", text):
+        text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     try:
         return _BoundedLoader(text).get_single_data()
     except yaml.MarkedYAMLError as error:

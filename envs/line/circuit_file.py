@@ -157,6 +157,8 @@ def _header(rows: list[Row]) -> tuple[list[str], dict[str, int], int]:
             names, named, first = joined, axes, place + 1
         elif not named:
             names = joined
+    else:
+        return [], {}, 0
     if not named and any(column != "xyz".index(axis) for axis, column in named_columns(names).items()):
         raise UserError(f"its header, {', '.join(names)[:80]}, must name both x and y")
     return names, named, first

@@ -66,10 +66,12 @@ class Planner:
                 else:
                     found = self._search(window, ends[1])
                 best = self._route(roadmap, found, ends, start, heading, goal)
-                # A longer way round may lie outside the window, once it is worth looking for.
-                if not best.blocked or blocked_cost == BLOCKED_COST:
+                # A way round may lie outside the window, but past some length it is not worth finding.
+                size = window[1] - window[0]
+                if not best.blocked or max(size.real, size.imag) > blocked_cost * self.vehicle.width_m:
                     break
-                blocked_cost = max(blocked_cost / WINDOW_GROWTH**2, BLOCKED_COST)
+            if roadmap.encloses(start) or roadmap.encloses(goal):
+                break
         return best
 
     def unmapped(self, points: Array, start: complex, goal: complex) -> Array:

@@ -92,6 +92,13 @@ class Roadmap:
             return int(firsts[self._spaces[firsts] == self._spaces[last]][0]), int(last)
         return None
 
+    def encloses(self, point: complex) -> bool:
+        """Whether walls keep a vehicle here from the edge, so that a larger roadmap would add nothing."""
+        own = self.points[np.isin(self._spaces, self._spaces[self._nodes_in_view(point)[:1]])]
+        (rows, columns), edge = self.pixels(own), 2 * self.vehicle.width_m / self.pixel_m + CELL_PX
+        insets = rows, columns, len(self.clearance_m) - rows, self.clearance_m.shape[1] - columns
+        return bool(np.min(insets, initial=1 << 30) > edge)
+
     def search(self, last: int) -> tuple[Array, Array]:
         """From every node, the cost of the way to this one, and the next node on it."""
         costs, onward = dijkstra(self._graph, directed=False, indices=last, return_predecessors=True)

@@ -31,3 +31,10 @@ def test_refuses_with_the_file_and_the_cause(tmp_path, text, cause):
     path.write_text(text)
     with pytest.raises(UserError, match=rf"bad\.yaml.*{cause}"):
         read_yaml(path)
+
+
+def test_pasted_text_and_tabs_read_as_they_look(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        "```yaml\na:\N{NO-BREAK SPACE}1\nb:\n\tc:\n\t\t- 2\n```\n", encoding="utf-8"
+    )
+    assert read_yaml(tmp_path / "a.yaml") == {"a": 1, "b": {"c": [2]}}

@@ -75,6 +75,13 @@ def numbers(owner: Element, tag: str, *default: float) -> Array:
         values = np.array(text.split() or default, float)
     except ValueError:
         values = np.zeros(0)
+    if (
+        tag == "pose"
+        and len(default) == 6
+        and len(values) >= 3
+        and not values[3 if len(values) < 6 else 6 :].any()
+    ):
+        values = np.append(values, np.zeros(3))[:6]  # a zero too few or too many can mean only one thing
     if len(values) != len(default) or not np.isfinite(values).all():
         line = owner.find(tag).sourceline
         raise UserError(f"line {line}: <{tag}> must be {len(default)} number(s), not {text[:60]!r}")

@@ -3,20 +3,28 @@
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from lxml import etree
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.envs.maps.gazebo.document import read_xml
+from tiller.envs.maps.gazebo.document import Element, read_xml
 
 MAX_MESH_BYTES = 256 << 20
 FORMATS = ("dae", "stl", "obj", "glb", "gltf")
-# A fault in any of these would make the reader drop the geometry that refers to it, without a word.
-COLLADA_LOOKS = (
-    *("bind_material", "instance_light", "instance_camera", "extra"),
-    *(f"library_{it}" for it in ("images", "effects", "materials", "lights", "cameras", "animations")),
+READER_OPTIONS: dict[str, dict[str, Any]] = {
+    "obj": {"skip_materials": True, "split_objects": True},
+    "dae": {"ignore_broken": False},  # or a wall could go missing without a word
+}
+# These hold no surface, and are where most faults are.
+COLLADA_TRIMMINGS = (
+    *("bind_material", "instance_light", "instance_camera", "extra", "lines", "linestrips"),
+    *(
+        f"library_{it}"
+        for it in ("images", "effects", "materials", "lights", "cameras", "animations", "controllers")
+    ),
 )
 
 
@@ -30,10 +38,9 @@ def read_mesh(path: Path, part: str = "") -> Array:
     if path.stat().st_size > MAX_MESH_BYTES:
         raise UserError(f"a mesh may hold at most {MAX_MESH_BYTES >> 20} MB")
     source, unit_m = _bare_collada(path, part) if kind == "dae" else (str(path), 1.0)
-    options = {"skip_materials": True, "split_objects": True} if kind == "obj" else {}
     try:
         with warnings.catch_warnings(action="ignore"):
-            scene = trimesh.load(source, kind, force="scene", process=False, **options)
+            scene = trimesh.load(source, kind, force="scene", process=False, **READER_OPTIONS.get(kind, {}))
     except Exception as error:  # each format's reader fails in its own way
         raise UserError(f"it is no {kind.upper()} mesh: {error}") from None
     pieces = [np.zeros((0, 3, 3))]
@@ -58,13 +65,33 @@ def transformed(triangles: Array, matrix: Array) -> Array:
 def _bare_collada(path: Path, part: str) -> tuple[io.BytesIO, float]:
     """The file with only its shapes, and its unit."""
     root = read_xml(path, MAX_MESH_BYTES)
-    etree.strip_elements(root, *(f"{{*}}{tag}" for tag in COLLADA_LOOKS))
+    _unskin(root)
+    etree.strip_elements(root, *(f"{{*}}{tag}" for tag in COLLADA_TRIMMINGS))
     for shape in root.findall(".//{*}instance_geometry") if part else ():
         if all(part not in (node.get("name"), node.get("id")) for node in shape.iterancestors()):
             shape.getparent().remove(shape)
+    for numbers in root.iter(
+        *(f"{{*}}{it}" for it in ("float_array", "matrix", "translate", "rotate", "scale"))
+    ):
+        numbers.text = (numbers.text or "").replace(",", ".")  # as 3ds Max writes them in much of Europe
     unit = root.find("{*}asset/{*}unit")
     try:
         unit_m = 1.0 if unit is None else float(unit.get("meter", "1").replace(",", "."))
     except ValueError:
         raise UserError(f"its unit, {unit.get('meter')!r}, is no number") from None
     return io.BytesIO(etree.tostring(root)), unit_m
+
+
+def _unskin(root: Element) -> None:
+    """A shape that a skeleton moves, such as a person's, stands as it was modelled."""
+    controllers = {f"#{it.get('id')}": it.find("*[@source]") for it in root.iter("{*}controller")}
+    for instance in root.findall(".//{*}instance_controller"):
+        if (skin := controllers.get(instance.get("url"))) is not None:
+            space, source = instance.tag.removesuffix("instance_controller"), skin.get("source")
+            morph = controllers.get(source)
+            instance.clear()
+            instance.tag = f"{space}node"
+            if matrix := skin.findtext("{*}bind_shape_matrix"):
+                etree.SubElement(instance, f"{space}matrix").text = matrix
+            url = source if morph is None else morph.get("source")
+            etree.SubElement(instance, f"{space}instance_geometry", url=url)
