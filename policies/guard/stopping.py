@@ -1,0 +1,174 @@
+"""Where a vehicle goes if it holds a command for one period and then brakes, by the one drive model.
+
+Paths are complex, ahead + i left, from where the vehicle is now.
+"""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from types import FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiller.envs.core.arrays import Array
+from tiller.envs.physics import drive as on_arrays
+from tiller.envs.physics.drive import TINY, Drive, Number, Velocity, drive_of
+from tiller.envs.vehicles import Vehicle
+
+GRID = 33  # speeds, and turn rates, that braking is tabulated from
+CORNERS = np.array([0, 1, GRID, GRID + 1])  # of a cell, among the table's rows
+OVERSPEED = 1.5  # the table reaches this far past the vehicle's limits
+LONGEST_STEP_S = 0.1
+BRAKING_STEPS = 80
+SETTLING_LAGS = 6
+CRAWL_SHARE = 0.01  # of its speed: a steered car that is asked for none straightens its wheels
+HULL_DELAY_S = 0.3  # of a boat's link and its speed estimates
+
+
+def _for_floats() -> Any:
+    """The drive model's own functions with Python's arithmetic for NumPy's, which is slow on one number."""
+    swaps = {"abs": abs, "minimum": min, "maximum": max, "exp": math.exp, "cos": math.cos, "sin": math.sin}
+    names = vars(on_arrays) | {"np": SimpleNamespace(**vars(np) | swaps)}
+    for name, function in vars(on_arrays).items():
+        if isinstance(function, FunctionType) and function.__module__ == on_arrays.__name__:
+            names[name] = FunctionType(function.__code__, names, name, function.__defaults__)
+    return SimpleNamespace(**names)
+
+
+on_floats = _for_floats()
+
+
+class Committed(NamedTuple):
+    """What the commands already sent will do, until one that is sent now takes hold."""
+
+    poses: list[tuple[complex, complex]]  # places and facings, from the present one on
+    velocity: Velocity  # at the end
+
+
+class Paths(NamedTuple):
+    """Each is poses x paths. A command has two paths: braking straight, then braking along the curve."""
+
+    places: Array
+    facings: Array
+
+    def only(self, which: Array | list[int]) -> "Paths":
+        return Paths(self.places.take(which, axis=1), self.facings.take(which, axis=1))
+
+
+def guarded_drive(vehicle: Vehicle) -> Drive:
+    """The vehicle's drive. Where a boat's file states no lag, its tracking controller's is taken."""
+    drive = drive_of(vehicle)
+    if vehicle.hull and not vehicle.lag_s:
+        lag_s = vehicle.hull.reference_lag_s + vehicle.hull.thruster_lag_s
+        return replace(drive, delay_s=max(drive.delay_s, HULL_DELAY_S), lag_s=lag_s, turn_lag_s=lag_s)
+    return drive
+
+
+def braking_on_curve(drive: Drive, velocity: Velocity, period_s: float) -> tuple[Number, Number]:
+    """The command that brakes hardest and keeps to the present curve."""
+    v, w = velocity[0], velocity[1] / drive.turn_gain
+    if drive.turning_radius_m:
+        return CRAWL_SHARE * v, CRAWL_SHARE * w
+    share = on_arrays.settled_share(drive.lag_s, period_s / 2)
+    slower = on_arrays.approach(v, 0.0, share, drive.accel_mps2 * period_s / 2)[1]
+    return 0.0 * v, w * np.abs(slower) / (np.abs(v) + TINY)
+
+
+class Stopping:
+    def __init__(self, vehicle: Vehicle, period_s: float) -> None:
+        self.drive, self.period_s = guarded_drive(vehicle), period_s
+        drive = self.drive
+        # A larger change of command than this makes the speed change no faster.
+        self.step_mps = drive.accel_mps2 * (period_s + drive.lag_s) / drive.speed_gain
+        self._top = (
+            OVERSPEED * vehicle.max_speed_mps * drive.speed_gain,
+            OVERSPEED * vehicle.max_turn_radps * drive.turn_gain,
+        )
+        # Between two poses a path is taken as straight, so a quick turn needs short steps.
+        longest_s = max(LONGEST_STEP_S, 0.4 / vehicle.max_turn_radps)
+        self._steps = min(math.ceil(period_s / longest_s - 1e-6), 4)
+        turn_rad = vehicle.max_turn_radps * (
+            vehicle.max_turn_radps / drive.turn_accel_radps2 / 2 + drive.turn_lag_s + self._braking_s() / 2
+        )
+        poses = max(self.braking_m(vehicle.max_speed_mps) / (0.7 * vehicle.length_m), turn_rad / 0.3)
+        self._table = self._tabulate(min(math.ceil(poses) + 1, 24), vehicle.radius_m)
+
+    def braking_m(self, speed_mps: float) -> float:
+        """At most, with any slide."""
+        drive = self.drive
+        return speed_mps * (speed_mps / drive.accel_mps2 / 2 + drive.lag_s + drive.slip_s)
+
+    def after(self, committed: Committed, v: Number, w: Number) -> Paths:
+        """Go on by holding each command, or the one, for a period, and then brake."""
+        model = on_arrays if isinstance(v, np.ndarray) else on_floats
+        (place, facing), velocity = committed.poses[-1], committed.velocity
+        step_s, cos, sin = self.period_s / self._steps, facing.real, facing.imag
+        poses = []
+        for _ in range(self._steps):
+            mean, velocity = model.respond(self.drive, velocity, v, w, step_s)
+            for _ in range(2):
+                dx, dy, cos, sin = model.along_arc(self.drive, cos, sin, mean, step_s / 2)
+                place = place + dx + 1j * dy
+                poses.append((place, cos + 1j * sin))
+        held = np.array(poses).reshape(len(poses), 2, -1, 1)
+        braking = self._look_up(*velocity)
+        first, last = len(committed.poses), len(committed.poses) + len(held)
+        path = np.empty((2, last + braking.shape[1], held.shape[2], 2), np.complex64)
+        path[:, :first] = np.array(committed.poses).T[..., None, None]
+        path[:, first:last] = held.swapaxes(0, 1)
+        np.multiply(braking, path[1, last - 1], out=path[:, last:])
+        path[0, last:] += path[0, last - 1]
+        return Paths(*path.reshape(2, path.shape[1], -1))
+
+    def _look_up(self, v: Number, w: Number, slide: Number) -> Array:
+        """Places and facings while braking, each as poses x velocities x 2."""
+        spot = (np.array([v / self._top[0], w / self._top[1]]).reshape(2, -1) + 1) * (GRID // 2)
+        cell = np.minimum(np.maximum(spot.astype(np.intp), 0), GRID - 2)
+        along = spot - cell
+        shares = np.array([1 - along, along])
+        weights = (shares[:, None, 0] * shares[None, :, 1]).reshape(4, -1).T.astype(np.float32)
+        corners = self._table[(cell[0] * GRID + cell[1])[:, None] + CORNERS]
+        braking = (weights[:, None] @ corners).view(np.complex64).reshape(len(weights), 3, -1, 2)
+        if self.drive.slip_s:
+            braking[:, 0] += braking[:, 2] * np.reshape(slide, (-1, 1, 1))
+        return np.asarray(braking[:, :2].transpose(1, 2, 0, 3))
+
+    def _braking_s(self) -> float:
+        return self._top[0] / OVERSPEED / self.drive.accel_mps2 + self.drive.lag_s
+
+    def _tabulate(self, poses: int, radius_m: float) -> Array:
+        """Brake from every velocity of the grid, in both ways, with and without a slide of 1 m/s."""
+        drive, steps = self.drive, np.linspace(-1, 1, GRID)
+        v, w, on_curve, slide = np.meshgrid(
+            steps * self._top[0], steps * self._top[1], [0.0, 1.0], [0.0, 1.0], indexing="ij"
+        )
+        duration_s = self._top[0] / drive.accel_mps2 + self._top[1] / drive.turn_accel_radps2 + self.period_s
+        duration_s += SETTLING_LAGS * max(drive.lag_s, drive.turn_lag_s, drive.slip_s)
+        each = max(round(self.period_s * BRAKING_STEPS / duration_s), 1)  # steps to a command
+        step_s = max(self.period_s / each, duration_s / (2 * BRAKING_STEPS))
+        velocity: Velocity = v, w, slide
+        cos, sin = np.ones_like(v), np.zeros_like(v)
+        places, facings, travel = [0j * v], [cos + 0j], [0 * v]
+        for step in range(math.ceil(duration_s / step_s)):
+            if step % each == 0:
+                command = [on_curve * it for it in braking_on_curve(drive, velocity, each * step_s)]
+            mean, velocity = on_arrays.respond(drive, velocity, command[0], command[1], step_s)
+            dx, dy, cos, sin = on_arrays.along_arc(drive, cos, sin, mean, step_s)
+            places.append(places[-1] + dx + 1j * dy)
+            facings.append(cos + 1j * sin)
+            travel.append(travel[-1] + step_s * (np.abs(mean[0]) + radius_m * np.abs(mean[1])))
+        place, gone = np.array(places), np.array(travel)[..., 0]
+        track = np.stack([place[..., 0], np.array(facings)[..., 0], place[..., 1] - place[..., 0]])
+        # The poses that are kept lie evenly along each path.
+        shares = np.arange(1, poses).reshape(-1, 1, 1, 1, 1) / poses
+        kept = np.concatenate([(gone < shares * gone[-1]).sum(axis=1), np.full_like(gone[:1], -1, np.intp)])
+        table = np.take_along_axis(track, kept[None], axis=1).reshape(3, poses, GRID * GRID, 2)
+        rows = np.ascontiguousarray(table.transpose(2, 0, 1, 3), np.complex64)
+        return rows.reshape(GRID * GRID, -1).view(np.float32)
+
+
+@lru_cache(maxsize=4)
+def stopping_of(vehicle: Vehicle, period_s: float) -> Stopping:
+    """Shared, since the table takes a moment to make and a batch has hundreds of guards."""
+    return Stopping(vehicle, period_s)
