@@ -95,13 +95,13 @@ def measure(args: Args, **settings: Any) -> dict[str, Any]:
     # Here, so that --help and a mistaken flag do not wait for Numba.
     from tiller.benchmarks.reporting.exhibits import Exhibits
     from tiller.envs.core.jit import announce_compiling
-    from tiller.envs.evaluation import examine, pooled
+    from tiller.envs.evaluation import judge, pooled
 
     announce_compiling()
     exhibits = Exhibits(args.policy, args.video, args.failures, args.picture, args.csv)
     trials = _trials(args, settings)
     episodes = args.episodes if args.episode is None else 1
-    results = {world: examine(trial, episodes, *exhibits.traces_wanted) for world, trial in trials.items()}
+    results = {world: judge(trial, episodes, *exhibits.traces_wanted) for world, trial in trials.items()}
     exhibits.save(trials, results)
     return pooled(results)
 
@@ -131,6 +131,8 @@ def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
         vehicle.check_units()
     policy = load_driver(args.policy, args.env, vehicle)
     _refuse_changed_meaning(policy.interface, settings)
+    if caveat := (vehicle or policy.interface.vehicle).missing_dynamics():
+        print(f"warning: {caveat}", file=sys.stderr)
     trials = {
         world: replace(
             trial_for(policy, vehicle, args.seed, world=world, **settings), first_episode=args.episode or 0

@@ -64,7 +64,7 @@ def score(args: Args) -> dict[str, Any]:
     scores = {}
     for name, own in trials.items():
         print(f"Scoring {name}", file=sys.stderr)
-        tests = {test: summarize(judge(trial, args.episodes)) for test, trial in own.items()}
+        tests = {test: summarize(judge(trial, args.episodes).metrics) for test, trial in own.items()}
         mean = sum(it["success_rate"] for it in tests.values()) / len(tests)
         driven = vehicle or own[args.tests[0]].policy.interface.vehicle
         scores[name] = {"vehicle": driven.name, "success_rate": mean, "tests": tests}

@@ -141,7 +141,7 @@ def evaluate(trial: Trial, episodes: int, trace: bool = False, batch: int = MAX_
     return _evaluate(trial, trial.simulator(episodes, batch), trace)
 
 
-def examine(trial: Trial, episodes: int, traced: int = 0, traced_failures: int = 0) -> Results:
+def judge(trial: Trial, episodes: int, traced: int = 0, traced_failures: int = 0) -> Results:
     """`evaluate`, with any lateral error and notes. It keeps the traces of so many episodes and failures."""
     simulator = trial.simulator(episodes)
     twin_options = simulator.cheap_twin()
@@ -182,12 +182,8 @@ def site_of(simulator: Simulator[Any]) -> Site | None:
     return getattr(getattr(simulator, "world", None), "site", None)
 
 
-def judge(trial: Trial, episodes: int) -> dict[str, Array]:
-    return examine(trial, episodes).metrics
-
-
 def judge_worlds(trials: dict[str, Trial], episodes: int) -> dict[str, Any]:
-    return pooled({world: examine(trial, episodes) for world, trial in trials.items()})
+    return pooled({world: judge(trial, episodes) for world, trial in trials.items()})
 
 
 def pooled(results: dict[str, Results]) -> dict[str, Any]:

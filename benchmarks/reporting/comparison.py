@@ -15,7 +15,7 @@ from tiller.common.errors import UserError
 from tiller.common.plots import share_axis
 
 # A summary for each seed, by contender and then by the world's short name.
-Results = dict[str, dict[str, list[Summary]]]
+Summaries = dict[str, dict[str, list[Summary]]]
 
 ALL_WORLDS, TRAINING = "(all)", "(training)"
 MOST_COLUMNS = 8
@@ -119,8 +119,8 @@ def success_against(
     page.write_csv(f"{name}.csv", rows)
 
 
-def _gather(study: Study, page: Page) -> Results:
-    results: Results = {contender.name: {} for contender in study.everyone}
+def _gather(study: Study, page: Page) -> Summaries:
+    results: Summaries = {contender.name: {} for contender in study.everyone}
     for world, name in study.worlds.items():
         print(f"Measuring on {name}", file=sys.stderr)
         for contender in study.everyone:
@@ -142,14 +142,14 @@ def _pooled(worlds: tuple[Summary, ...]) -> Summary:
     return means | {"episodes": sum(world.get("episodes", 0) for world in worlds)}
 
 
-def _estimates(results: Results, metric: str) -> dict[str, dict[str, Estimate]]:
+def _estimates(results: Summaries, metric: str) -> dict[str, dict[str, Estimate]]:
     return {
         name: {world: over_seeds(seeds, metric) for world, seeds in by_world.items()}
         for name, by_world in results.items()
     }
 
 
-def _table(page: Page, results: Results, metric: str, label: str) -> None:
+def _table(page: Page, results: Summaries, metric: str, label: str) -> None:
     figures = _estimates(results, metric)
     worlds = [it for it in next(iter(figures.values())) if any(row[it].count for row in figures.values())]
     if not worlds:
@@ -160,7 +160,7 @@ def _table(page: Page, results: Results, metric: str, label: str) -> None:
     page.table(transposed(rows) if len(worlds) > MOST_COLUMNS else rows)
 
 
-def _chart(study: Study, page: Page, results: Results, labels: dict[str, str]) -> None:
+def _chart(study: Study, page: Page, results: Summaries, labels: dict[str, str]) -> None:
     worlds, everyone = list(study.worlds.values()), study.everyone
     if len(worlds) > MOST_COLUMNS:
         worlds = [ALL_WORLDS]
@@ -191,7 +191,7 @@ def _chart(study: Study, page: Page, results: Results, labels: dict[str, str]) -
             panel.set_xticks(range(len(worlds)), worlds, rotation=20 * (max(map(len, worlds)) > 10))
 
 
-def _write_csv(everyone: list[Contender], page: Page, results: Results) -> None:
+def _write_csv(everyone: list[Contender], page: Page, results: Summaries) -> None:
     means: list[list[str | float]] = [["arm", "world", "metric", "mean", "margin", "seeds"]]
     each: list[list[str | float]] = [["arm", "seed", "world", "metric", "value"]]
     for contender in everyone:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from tiller.benchmarks.reporting.intervals import Estimate, estimate
 from tiller.benchmarks.reporting.page import SEED_DOT, Page, shown
@@ -98,7 +98,9 @@ def _draw_effect(panel: Any, board: Scoreboard, name: str, ranking: Ranking) -> 
         panel.set_xscale("log")
         # The log axes' own labels are mathematics, which these figures do not parse.
         panel.xaxis.set_major_formatter("{x:g}")
-        panel.xaxis.set_minor_formatter(NullFormatter() if max(values) > 10 * min(values) else "{x:g}")
+        panel.xaxis.set_minor_formatter(NullFormatter())
+        if max(values) < 1000 * min(values):
+            panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     panel.plot(values, scores, color=ARM_COLOURS[0], clip_on=False, **SEED_DOT)
     star = SEED_DOT | {"marker": "*", "markersize": 11, "clip_on": False}
     panel.plot(values[:1], scores[:1], color=ARM_COLOURS[1], **star)

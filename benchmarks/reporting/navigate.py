@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import onnx
 
-from tiller.benchmarks.reporting.overhead import draw_path, draw_world, frame
+from tiller.benchmarks.reporting.overhead import draw_path, draw_world
 from tiller.benchmarks.reporting.page import Page, shown
 from tiller.benchmarks.reporting.study import Study, colours, over_seeds
 from tiller.envs.core.arrays import Array, Observation
@@ -97,7 +97,9 @@ def _commands(study: Study, page: Page) -> None:
 def _in_water(study: Study, page: Page) -> None:
     episodes = study.figure_episodes
     crossings = {
-        (arm.name, world): [judge(study.trial(it, world, physics="full"), episodes) for it in arm.policies]
+        (arm.name, world): [
+            judge(study.trial(it, world, physics="full"), episodes).metrics for it in arm.policies
+        ]
         for arm in study.arms
         for world in CHANNELS
     }
@@ -259,8 +261,7 @@ def _draw_start(panel: Any, trial: Trial, traces: list[Trace]) -> None:
     if trial.options.world == "tour":
         for goal in site.goals[0]:
             chart.disc(goal, simulator.world.rules.goal_radius_m, GOAL, 2)
-    draw_world(panel, chart, site)
-    frame(panel, chart.bounds, traces)
+    draw_world(panel, chart, site, traces)
 
 
 def _trace(trial: Trial) -> Trace:

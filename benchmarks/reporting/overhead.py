@@ -55,9 +55,8 @@ def save_sheet(traces: Sequence[tuple[Trial, Trace]], title: str, path: Path) ->
             x, y, heading = (trace.final[name] for name in ("x", "y", "heading"))
             pose = {"x": x, "y": y, "cos": math.cos(heading), "sin": math.sin(heading)}
             chart.vehicle(pose, simulator.interface.vehicle)
-            legend |= draw_world(panel, chart, site_of(simulator))
+            legend |= draw_world(panel, chart, site_of(simulator), [trace])
             draw_path(panel, trace, PATH_COLOUR)
-            frame(panel, chart.bounds, [trace])
             ending = outcome_name(trace.outcome)
             legend[ending] = ENDINGS[trace.outcome] | {"ls": ""}
             where = f"{names[trial.options.world]}, episode {trace.episode}"
@@ -77,14 +76,13 @@ def save_maps(worlds: Sequence[tuple[Trial, list[Trace]]], title: str, path: Pat
             simulator = trial.simulator(1)
             site = site_of(simulator)
             chart = _site_chart(site, traces) if site else final_chart(simulator, trial.seed, traces[0])
-            legend |= draw_world(panel, chart, site)
+            legend |= draw_world(panel, chart, site, traces, ticks=True)
             for trace in sorted(traces, key=lambda it: it.outcome != Outcome.SUCCESS):
                 draw_path(panel, trace, ENDINGS[trace.outcome]["color"], linewidth=0.8)
                 legend[outcome_name(trace.outcome)] = ENDINGS[trace.outcome]
-            frame(panel, chart.bounds, traces, ticks=True)
             counts = Counter(outcome_name(trace.outcome) for trace in traces)
             tally = ", ".join(f"{name} {count}" for name, count in counts.most_common())
-            left_out = f"\n{len(site.missing)} missing files left out" if site and site.missing else ""
+            left_out = f"\nfiles missing: {len(site.missing)}" if site and site.missing else ""
             panel.set_title(f"{names[trial.options.world]}: {tally}{left_out}", fontsize=9)
         if len(panels) == 1:
             width_m, height_m = np.ptp([panel.get_xlim(), panel.get_ylim()], axis=1)
@@ -104,8 +102,12 @@ def final_chart(simulator: Simulator[Any], seed: int, trace: Trace) -> Chart:
     return chart
 
 
-def draw_world(panel: Any, chart: Chart, site: Site | None) -> dict[str, Style]:
-    """Returns what the legend should explain."""
+def draw_world(
+    panel: Any, chart: Chart, site: Site | None, traces: Sequence[Trace], ticks: bool = False
+) -> dict[str, Style]:
+    """The chart, with room for these paths and a scale. Returns what the legend should explain."""
+    _frame(panel, chart.bounds, traces, ticks)
+    view = np.transpose([panel.get_xlim(), panel.get_ylim()])
     marks, legend = list(chart.marks), {}
     if any(mark.colour == GOAL and mark.kind == "discs" for mark in marks):
         legend["goal"] = GOAL_RING
@@ -114,7 +116,7 @@ def draw_world(panel: Any, chart: Chart, site: Site | None) -> dict[str, Style]:
         marks += [Mark("lines", segments.reshape(-1, 2, 2), SEEN, 1), Mark("discs", discs, SEEN, 1)]
         legend["can be touched"] = {"color": np.divide(WALL, 255), "linewidth": 2}
         legend["seen by the lidar"] = {"color": np.divide(SEEN, 255), "linewidth": 1}
-    for mark in marks:
+    for mark in (_in_view(it, *view) for it in marks):
         if len(mark.rows):
             panel.add_collection(_collection(panel, mark), autolim=False)
     if any(mark.colour == WALKED and mark.kind == "lines" for mark in marks):
@@ -129,8 +131,15 @@ def draw_path(panel: Any, trace: Trace, colour: str, linewidth: float = 1.3) -> 
     panel.plot(x[-1], y[-1], zorder=3, markeredgewidth=0.5, **ENDINGS[trace.outcome])
 
 
-def frame(panel: Any, bounds: Array, traces: Sequence[Trace], ticks: bool = False) -> None:
-    """Fit the panel round these bounds and paths, and give it a scale."""
+def _in_view(mark: Mark, low: Array, high: Array) -> Mark:
+    """A large map has far more walls than one trip's panel shows."""
+    if mark.kind != "lines" or not len(mark.rows):
+        return mark
+    rows = np.asarray(mark.rows)
+    return mark._replace(rows=rows[((rows.max(axis=1) > low) & (rows.min(axis=1) < high)).all(axis=1)])
+
+
+def _frame(panel: Any, bounds: Array, traces: Sequence[Trace], ticks: bool) -> None:
     points = np.vstack([bounds.reshape(2, 2), *(trace.points for trace in traces)])
     side_m = np.ptp(points, axis=0).max()
     left, bottom, right, top = _bounds(points, MARGIN_SHARE * side_m)
@@ -141,13 +150,13 @@ def frame(panel: Any, bounds: Array, traces: Sequence[Trace], ticks: bool = Fals
         return
     x, y, half_m = (left + right) / 2, (bottom + top) / 2, (0.5 + MARGIN_SHARE) * side_m
     panel.set(xlim=(x - half_m, x + half_m), ylim=(y - 1.14 * half_m, y + half_m), xticks=[], yticks=[])
-    bar_m = round_length_m(side_m / 3)
+    bar_m = _round_length_m(side_m / 3)
     bar = AnchoredSizeBar(panel.transData, bar_m, f"{bar_m:g} m", "lower left", 0.15, 0.1, label_top=True)
     bar.patch.set(alpha=0.7, linewidth=0)
     panel.add_artist(bar)
 
 
-def round_length_m(most_m: float) -> float:
+def _round_length_m(most_m: float) -> float:
     """The longest that is 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(most_m))
     return power * max(step for step in (1, 2, 5) if step * power <= most_m)

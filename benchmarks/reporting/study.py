@@ -101,7 +101,9 @@ class Study:
 
     def measure(self, contender: Contender, world: str, episodes: int, **settings: Any) -> list[Summary]:
         """A summary for each seed."""
-        return [summarize(judge(self.trial(it, world, **settings), episodes)) for it in contender.policies]
+        return [
+            summarize(judge(self.trial(it, world, **settings), episodes).metrics) for it in contender.policies
+        ]
 
     def results(self, contender: Contender, world: str) -> list[Summary]:
         """The runs' own closing figures, if those are for the same episodes, or else fresh ones."""

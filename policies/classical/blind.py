@@ -8,7 +8,7 @@ from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle
 
-STEERED_LEAST_SPEED = 0.3  # a share of the top speed, since a steered vehicle cannot turn at rest
+STEERAGE_SPEED = 0.3  # a share of the top speed, for a vehicle that cannot turn at rest
 
 
 class BlindSeeker:
@@ -17,7 +17,7 @@ class BlindSeeker:
         vehicle = self.interface.vehicle
         stopping_s = vehicle.max_turn_radps / (vehicle.max_turn_accel_radps2 or math.inf)
         self._turning_s = 2 * (vehicle.period_s + vehicle.delay_s + vehicle.lag_s) + stopping_s / 2
-        self._least_speed = STEERED_LEAST_SPEED if vehicle.steered else 0.0
+        self._least_speed = STEERAGE_SPEED if vehicle.turning_radius_m else 0.0
         self._low, self._high = self.interface.limits()
 
     def reset(self, mask: Mask) -> None:

@@ -17,7 +17,7 @@ from tiller.benchmarks.evaluate import measure, parse_evaluation, table
 from tiller.benchmarks.reporting import overhead
 from tiller.common.errors import UserError
 from tiller.envs.core.episode import Outcome
-from tiller.envs.evaluation import examine, pooled, trial_for
+from tiller.envs.evaluation import judge, pooled, trial_for
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import PRESETS, load_vehicle
 from tiller.policies import load, load_driver
@@ -111,6 +111,12 @@ def test_help_lists_every_option_of_the_task(task, capsys):
     assert shown.index("--policy STR") < shown.index("--physics")
 
 
+def test_a_boat_with_no_dynamics_is_not_scored_in_silence(tmp_path, capsys):
+    (tmp_path / "boat.toml").write_text((PRESETS / "usv.toml").read_text().partition("[hull]")[0])
+    measured("--policy blind --episodes 1 --vehicle", tmp_path / "boat.toml")
+    assert "has no [hull] and no lag_s" in capsys.readouterr().err
+
+
 def test_only_changes_to_the_standard_test_are_settings():
     assert parse_evaluation(["--policy", "line"])[1] == {}
     assert parse_evaluation(["--policy", "line", "--randomization", "full"])[1] == {"randomization": "full"}
@@ -172,7 +178,7 @@ def test_the_picture_shows_what_the_lidar_misses_and_the_result_what_is_missing(
     robot = robot.model_copy(update={"lidar": robot.lidar.model_copy(update={"height_m": 0.17})})
     settings = {"world": str(tmp_path / "a.world"), "start": (-2, 0, 0), "goal": (2, 0), "skip_missing": True}
     trial = trial_for(load_driver("turtlebot3"), robot, **settings)
-    results = examine(trial, 1, traced=1)
+    results = judge(trial, 1, traced=1)
     assert "no_such_sofa" in table(pooled({"a": results})).splitlines()[-1]
     assert results.traces[0].outcome == Outcome.COLLISION
     overhead.save_maps([(trial, results.traces)], "", tmp_path / "a.png")

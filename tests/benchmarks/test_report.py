@@ -309,7 +309,7 @@ def test_tables_hold_the_runs_figures_and_baselines_on_the_same_episodes(tmp_pat
     table = results(page.parent)
     row = table["'=$x^$", "scene1", "success_rate"]
     assert (float(row["mean"]), float(row["margin"])) == pytest.approx((0.9, 0.2484), abs=1e-4)
-    expected = summarize(judge(trial_for(load_driver("apf"), world="scene1", rate=2), 2))
+    expected = summarize(judge(trial_for(load_driver("apf"), world="scene1", rate=2), 2).metrics)
     assert float(table["apf", "scene1", "mean_distance"]["mean"]) == pytest.approx(expected["mean_distance"])
     assert "apf was not measured on gone" in page.read_text()
     assert ("apf", "(all)", "success_rate") not in table
