@@ -74,7 +74,9 @@ def parse_evaluation(argv: Sequence[str]) -> tuple[Args, dict[str, Any]]:
         raise UserError(f"no env {task!r}; there are {', '.join(TASKS)}")
     options = TASKS[interface.task if interface else task].options
     own = {it.name for it in fields(Args)}
-    standard = options.judged_on | (interface.options if interface else {})
+    standard = (
+        options.standard_test(interface.vehicle) | interface.options if interface else options.judged_on
+    )
     both: Any = make_dataclass(
         "Flags",
         [],
@@ -133,12 +135,10 @@ def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
     _refuse_changed_meaning(policy.interface, settings)
     if caveat := (vehicle or policy.interface.vehicle).missing_dynamics():
         print(f"warning: {caveat}", file=sys.stderr)
-    trials = {
-        world: replace(
-            trial_for(policy, vehicle, args.seed, world=world, **settings), first_episode=args.episode or 0
-        )
-        for world in args.world or (TASKS[policy.interface.task].options.judged_on["world"],)
-    }
+    every = (
+        trial_for(policy, vehicle, args.seed, world=world, **settings) for world in args.world or (None,)
+    )
+    trials = {it.options.world: replace(it, first_episode=args.episode or 0) for it in every}
     for trial in list(trials.values())[1:]:
         trial.simulator(1)  # a mistake in the last world should not wait for the others
     return trials

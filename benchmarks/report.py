@@ -86,16 +86,11 @@ def _notes(root: Path, unfinished: list[Path], runs: list[FinishedRun], arms: li
     notes += [
         f"The runs of {name} are not pooled: they differ in {', '.join(it)}." for name, it in parted.items()
     ]
-    notes += [
-        f"The seeds of {arm.name} were trained by different versions of its script."
-        for arm in arms
-        if len({run.script for run in arm.runs}) > 1
-    ]
     return notes + [
-        f"The seeds of {arm.name} come from different versions of its trainer: "
-        f"some do not record {', '.join(arm.unrecorded)}."
+        f"The seeds of {arm.name} come from different versions of its trainer"
+        + (f": some do not record {', '.join(arm.unrecorded)}." if arm.unrecorded else ".")
         for arm in arms
-        if arm.unrecorded
+        if arm.unrecorded or len({run.script for run in arm.runs}) > 1
     ]
 
 

@@ -96,10 +96,9 @@ def trial_for(
     interface = policy.interface
     task = TASKS[interface.task]
     chosen = {name: value for name, value in settings.items() if value is not None}
-    standard = task.options.judged_on | interface.options | {"rate": 1 / interface.period_s}
-    return Trial(
-        policy, task.make_options(**standard | chosen), vehicle or interface.vehicle, seed, threads=threads
-    )
+    vehicle = vehicle or interface.vehicle
+    standard = task.options.standard_test(vehicle) | interface.options | {"rate": 1 / interface.period_s}
+    return Trial(policy, task.make_options(**standard | chosen), vehicle, seed, threads=threads)
 
 
 def play(trial: Trial, simulator: Simulator[Any]) -> Iterator[Mask]:
