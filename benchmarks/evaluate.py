@@ -48,6 +48,8 @@ class Args:
     """Drive only this one, counting from 0."""
     seed: Seed = 0
     """Episode i depends only on this and i."""
+    guard: bool = False
+    """Put the guard between a Navigate policy and the motors, as on a robot."""
     video: Path | None = None
     """A .gif or .mp4 of the first episodes in the first world."""
     failures: Path | None = None
@@ -127,6 +129,7 @@ def _load(name: str, env: str | None, vehicle: str | None) -> Policy:
 
 def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
     from tiller.envs.evaluation import trial_for
+    from tiller.policies.guard.guarded import Guarded
 
     vehicle = load_vehicle(args.vehicle) if args.vehicle else None
     if vehicle:
@@ -135,6 +138,8 @@ def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
     _refuse_changed_meaning(policy.interface, settings)
     if caveat := (vehicle or policy.interface.vehicle).missing_dynamics():
         print(f"warning: {caveat}", file=sys.stderr)
+    if args.guard:
+        policy = Guarded(policy, vehicle)
     every = (
         trial_for(policy, vehicle, args.seed, world=world, **settings) for world in args.world or (None,)
     )

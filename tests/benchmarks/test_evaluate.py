@@ -79,6 +79,7 @@ def test_a_mistake_is_one_line_and_a_failure():
         ("--policy usv --drifting 2", "less than or equal to 1"),
         ("--policy line --state binned", "are for --state rows"),
         ("--policy usv-lidar --vehicle jackal", "the policy is for a vehicle whose length_m"),
+        ("--policy line --guard", "the guard needs Navigate's lidar"),
         ("--policy usv --picture map.doc", "ends in .png, .pdf or .svg"),
         ("--policy usv --picture failures.png --failures", "two of these flags would write"),
     ],
@@ -115,6 +116,11 @@ def test_a_boat_with_no_dynamics_is_not_scored_in_silence(tmp_path, capsys):
     (tmp_path / "boat.toml").write_text((PRESETS / "usv.toml").read_text().partition("[hull]")[0])
     measured("--policy blind --episodes 1 --vehicle", tmp_path / "boat.toml")
     assert "has no [hull] and no lag_s" in capsys.readouterr().err
+
+
+def test_the_guard_keeps_a_blind_driver_from_crashing():
+    flags = "--policy blind --world channel1 --episodes 1"
+    assert [measured(flags, *more)["collision_rate"] for more in ([], ["--guard"])] == [1, 0]
 
 
 def test_only_changes_to_the_standard_test_are_settings():
