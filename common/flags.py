@@ -6,6 +6,7 @@ import difflib
 import io
 import math
 import sys
+import types
 import typing
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -111,17 +112,22 @@ def _respell(words: list[str], hints: dict[str, Any]) -> Iterator[str]:
                 values = [words.pop(0)]
             yield flag if not values or checked(flag, bool, values[0]) else "--no-" + flag[2:]
             continue
-        many = typing.get_origin(hint) in (list, tuple)
+        # A list may be optional, and "None" then leaves it out.
+        kinds = (
+            typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+        )
+        many = next((kind for kind in kinds if typing.get_origin(kind) in (list, tuple)), None)
         while words and not words[0].startswith("--") and (many or not values):
             values.append(words.pop(0))
         if not values:
             raise UserError(f"{flag} needs a value")
-        if many:
+        if many and not (values == ["None"] and type(None) in kinds):
             joined = " ".join(values)
             if joined[:1] + joined[-1:] in ("[]", "()"):
                 values = [item.strip(" '\"") for item in joined[1:-1].split(",") if item.strip()]
-            item = typing.get_args(hint)[0]
-            values = " ".join(values).replace(",", " ").split() if item in (int, float) else values
+            item = typing.get_args(many)[0]
+            numeric = (typing.get_args(item) or (item,))[0] in (int, float)
+            values = " ".join(values).replace(",", " ").split() if numeric else values
             lists.setdefault(flag, []).extend(_spelled(flag, item, value) for value in values)
         else:
             yield f"{flag}={_spelled(flag, hint, values[0])}"

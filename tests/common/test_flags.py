@@ -80,3 +80,20 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert [it.read_text() for it in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--span 30 90", (30, 90)),
+        ("--span=[30,90]", (30, 90)),
+        ("--span 30,90", (30, 90)),
+        ("--span=None", None),
+    ],
+)
+def test_an_optional_pair(words, expected):
+    @dataclass
+    class Trip:
+        span: tuple[PositiveFloat, PositiveFloat] | None = (1.0, 2.0)
+
+    assert parse(Trip, words.split()).span == expected
