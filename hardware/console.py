@@ -5,6 +5,7 @@ operator's own computer and sends a heartbeat, without which the loop stops.
 """
 
 import os
+import re
 import select
 import shlex
 import socket
@@ -20,6 +21,8 @@ from tiller.hardware.drivers.devices import Stop
 SOCKET = "~/.local/state/tiller/console.sock"
 HEARTBEAT, HEARTBEAT_S, SILENCE_S = ".", 0.1, 1.0
 CHUNK_BYTES = 4096
+PROCESSES = Path("/proc")
+REMOTE_LOGIN = re.compile(rb"sshd(-session)?: \S+@pts|(\S*/)?mosh-server")  # as their command lines begin
 # Runs on the vehicle, and joins ssh's streams to the loop's socket.
 RELAY = f"""
 import os, select, socket, sys
@@ -135,6 +138,29 @@ def over_ssh() -> bool:
             "run this without sudo, which hides an ssh session; for ports, join the group dialout"
         )
     return "SSH_CONNECTION" in os.environ
+
+
+def keyboard_may_drop() -> bool:
+    """Whether whoever types here may be at the far end of a network.
+
+    `su -` drops ssh's variable, and a tmux or screen session lacks it if it was begun at the vehicle.
+    """
+    if over_ssh():
+        return True
+    if not (sys.stdin.isatty() and PROCESSES.is_dir()):
+        return False
+    parents, logins = {}, set()
+    for process in PROCESSES.glob("[0-9]*"):
+        with suppress(OSError):  # it has just ended
+            parents[process.name] = (process / "stat").read_bytes().rpartition(b")")[2].split()[1].decode()
+            if REMOTE_LOGIN.match((process / "cmdline").read_bytes()):
+                logins.add(process.name)
+    if logins and {"TMUX", "STY"} & os.environ.keys():
+        return True
+    ancestor = str(os.getpid())
+    while ancestor in parents and ancestor not in logins:
+        ancestor = parents[ancestor]
+    return ancestor in logins
 
 
 def ssh_command(host: str, *words: str) -> list[str]:

@@ -16,7 +16,7 @@ from tiller.common.errors import UserError
 from tiller.hardware.checks.dialogue import Bench
 from tiller.hardware.checks.motors import check_motors
 from tiller.hardware.checks.sensors import check_sensors
-from tiller.hardware.console import Console, Keyboard, Remote, over_ssh
+from tiller.hardware.console import Console, Keyboard, Remote, keyboard_may_drop
 from tiller.hardware.drivers.devices import Clock
 from tiller.hardware.drivers.parts import Host
 from tiller.hardware.runtime.choice import open_mission
@@ -127,7 +127,7 @@ def _mission_for_job(args: Args, host: Host | None) -> Mission:
 
 
 def _open_console(args: Args) -> Console:
-    if args.drives and (args.service or (not args.dry_run and over_ssh())):
+    if args.drives and (args.service or (not args.dry_run and keyboard_may_drop())):
         print("take control from your own computer: python hardware/console.py user@host", flush=True)
         return Remote()
     return Keyboard()

@@ -6,12 +6,14 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import load_vehicle
+from tiller.hardware import console as consoles
 from tiller.hardware.console import SOCKET, Remote
 from tiller.hardware.rig.board import ranger_counts
 from tiller.hardware.runtime import drive_log, startup
@@ -170,6 +172,31 @@ def test_the_console_sends_any_line_but_arm_as_a_stop(tmp_path):
         assert console.stdout.readline() == b"ready\n"
         console.stdin.write(b"Arm\n.\n\n")
         assert [console.stdout.readline() for _ in range(3)] == [b"arm\n", b"stop\n", b"stop\n"]
+
+
+@pytest.mark.parametrize(
+    ("parent", "other", "variables", "remote"),
+    [
+        ("-bash", "sshd: /usr/sbin/sshd -D [listener]", {"TMUX": "1"}, False),
+        ("-bash", "sshd: pi@pts/0", {}, False),
+        ("tmux", "sshd-session: pi@pts/0", {"TMUX": "1"}, True),
+        ("sshd: pi@pts/0", "cron", {}, True),  # as after su -
+    ],
+)
+def test_a_remote_terminal_is_known_without_ssh_s_variable(
+    tmp_path, monkeypatch, parent, other, variables, remote
+):
+    for number, parent_number, command in ((os.getpid(), 2, "python"), (2, 1, parent), (3, 1, other)):
+        (tmp_path / str(number)).mkdir()
+        (tmp_path / f"{number}/stat").write_text(f"{number} (a) b) S {parent_number} 0")
+        (tmp_path / f"{number}/cmdline").write_text(command)
+    monkeypatch.setattr(consoles, "PROCESSES", tmp_path)
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True))
+    for name in ("SSH_CONNECTION", "SUDO_USER", "TMUX", "STY"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert consoles.keyboard_may_drop() == remote
 
 
 def test_it_will_not_drive_under_sudo_which_hides_an_ssh_session(rig_for, monkeypatch):

@@ -66,6 +66,25 @@ def test_a_version_1_log_of_a_car():
     assert last["image"][4, 4].tolist() == pytest.approx([200, 20, 20], abs=3)
 
 
+def test_a_version_1_log_s_steering_angle_becomes_a_turn_rate(tmp_path):
+    log = shutil.copytree(VERSION_1 / "car-drive", tmp_path / "log")
+    header = (log / TICKS).read_text().splitlines()[0]
+    (log / TICKS).write_text(header + '\n{"time_s": 0, "order": [0.34, 0.7853981634]}\n')
+    assert next(read_ticks(log))["command"] == pytest.approx([0.34, 2])  # its wheelbase is 0.17 m
+
+
+def test_a_version_2_log_of_a_rover():
+    log = VERSION_1.with_name("v2") / "rover-drive"
+    rover, ticks = read_robot(log), list(read_ticks(log))
+    assert (rover.base.left.pwm, rover.lidar.baud, rover.localizer.kind) == (12, 230400, "lidar")
+    first, last = (tick for tick in ticks if "scan" in tick)
+    assert first["scan"]["angles"] == last["scan"]["angles"]
+    assert np.degrees(last["scan"]["angles"])[[0, -1]] == pytest.approx([-179.5, 179.5])
+    assert np.nanmedian(last["scan"]["ranges"]) == pytest.approx(3, abs=0.01)
+    assert last["odometry"][0][0] == last["scan"]["time_s"] == last["levels"][0][0] == last["time_s"]
+    assert last["command"][0] > 0.1
+
+
 @pytest.mark.parametrize(("name", "decisions"), [("boat", 2), ("car", 4)])
 def test_a_version_1_log_replays(tmp_path, capsys, name, decisions):
     replay.main(replay.Args(VERSION_1 / f"{name}-drive", plot=tmp_path / "replay.png"))
