@@ -24,19 +24,18 @@ WITHIN_S = 0.25
 # Keeps a base driving, in a process that can be killed. Its time is the rig's, one step for each line read.
 DRIVER = """
 import json, sys
-from tiller.hardware.drivers.parts import Host, Speeds
-from tiller.hardware.drivers.watchdog import Watchdog
+from tiller.hardware.drivers.parts import Speeds
+from tiller.hardware.rig.stop_time import MockedHost
 from tiller.hardware.runtime.mission import Mission
 from tiller.hardware.runtime.robot import load_robot
 
-class Patient(Host):
+class Patient(MockedHost):
     def watchdog(self, actuator, **arguments):
-        name, more = json.loads(sys.argv[2])
-        watchdog = Watchdog(name or actuator, arguments | more)
+        watchdog = super().watchdog(actuator, **arguments)
         watchdog.timeout_s = 60  # so that only the kill can be what stops it
         return watchdog
 
-mission, armed = Mission(load_robot(sys.argv[1]), Patient()), False
+mission, armed = Mission(load_robot(sys.argv[1]), Patient(*json.loads(sys.argv[2]))), False
 for device in mission.devices:
     device.open()
 for line in sys.stdin:
