@@ -126,6 +126,10 @@ class Hokuyo(SerialScanner):
             elif self._geometry and reply.lines:
                 self._take(read_scan(reply, self._geometry), now_s)
         if now_s >= self._restart_s:
+            if data and not self._geometry:
+                self.trouble = (
+                    f"what it sends is not a Hokuyo's data at {self.settings.baud} baud; check its kind"
+                )
             self._restart_s = now_s + RESTART_S
             self._ask(b"SCIP2.0")
 

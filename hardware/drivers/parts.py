@@ -19,7 +19,7 @@ from tiller.envs.physics.drive import within
 from tiller.envs.vehicles import Camera, Rangers, lidar_of
 from tiller.hardware.console import Console
 from tiller.hardware.drivers.devices import Clock, Device, SerialDevice, Stop
-from tiller.hardware.drivers.kinds import driver
+from tiller.hardware.drivers.kinds import KINDS, driver
 from tiller.hardware.drivers.settings import (
     CameraSettings,
     PartSettings,
@@ -268,7 +268,8 @@ class Parts:
 
     def add(self, section: str) -> Any:
         if not (settings := getattr(self.robot, section)):
-            raise UserError(f"{self.robot.policy} needs a [{section}] in the robot file")
+            kinds = ", ".join(KINDS[section])
+            raise UserError(f"the robot file needs a [{section}], whose kind is one of {kinds}")
         part = driver(section, settings.kind)(settings, self)
         self.devices.append(part)
         return part

@@ -181,6 +181,8 @@ def _section(name: str, typed_as: str, table: Any, usual_kind: str | None, conte
         return model.model_validate(table | {"kind": kind}, context=context)
     except ValidationError as error:
         joint = "." if error.errors()[0]["loc"] else ": "
-        raise ValueError(f"{typed_as}{joint}{describe(error)}") from None
+        assumed = f" (with no kind it is {kind}; there are {', '.join(KINDS[name])})"
+        hint = "" if table.get("kind") or typed_as != name else assumed
+        raise ValueError(f"{typed_as}{joint}{describe(error)}{hint}") from None
     except ValueError as error:
         raise ValueError(f"{typed_as}: {error}") from None

@@ -55,6 +55,7 @@ def test_a_policy_lies_beside_the_file_unless_it_is_built_in(tmp_path, name, bes
             "base: there is no kind 'l298n'; there are stm32, ",
         ),
         (CAR + '[base]\nport = "other"', r"\[board\] is a \[base\], and there can be only one"),
+        (CAR.replace("[board]", "[base]\nleft = 0"), r"left: unknown key \(with no kind it is stm32; "),
         ('localizer = "lidar"\n' + CAR, "localizer: it must be a section"),
         ("fence = [[0, 0], [1, 1]]\n" + CAR, "three or more corners"),
         (CAR + "[outputs]\nleft = { span_us = 1 }", "outputs are motor, steering"),
