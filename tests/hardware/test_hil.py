@@ -10,3 +10,7 @@ from tiller.hardware.rig.course import Args
 def test_an_episode_succeeds(needs, tmp_path, course, world):
     needs("make", "arm-none-eabi-gcc", "qemu-system-arm")
     assert hil.play(hil.COURSES[course], Args(world=world), 0, tmp_path).outcome == "success"
+
+
+def test_a_pi_car_reaches_its_waypoint_by_lidar_odometry(tmp_path):
+    assert hil.play(hil.COURSES["rover"], Args(), 0, tmp_path).outcome == "success"
