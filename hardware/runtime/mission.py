@@ -22,7 +22,7 @@ from tiller.policies.pilot import CLASSICAL
 if TYPE_CHECKING:
     from tiller.hardware.drivers.cameras import Feed
 
-SCAN_S, RANGER_REFRESH_S = 0.1, 0.04
+RANGER_REFRESH_S = 0.04
 TOO_NEAR_SHARE = 1.2  # of a ranger's shortest range, under which near things look far
 
 
@@ -37,7 +37,8 @@ class Mission:
         self.base = self.parts.base = self.parts.add("base")
         self.devices = self.parts.devices
         self.feed: Feed | None = None
-        self.guarding = self._driving = False
+        self.guarding = False
+        self._commanded_s: float | None = None  # while a drive is under way
         self._scanner: Scanner | None = None
         self._localizer: Localizer | None = None
         self._rangers: Rangers | None = None
@@ -49,7 +50,7 @@ class Mission:
     def add_lidar(self) -> None:
         lidar_of(self.robot.vehicle)
         self._scanner = self.parts.scanner = self.parts.add("lidar")
-        self._guard = Guard(self.robot.vehicle, period=SCAN_S + self.tick_s)
+        self._guard = Guard(self.robot.vehicle, period=self.tick_s)
 
     def add_rangers(self) -> None:
         self._rangers = self.robot.vehicle.rangers
@@ -75,7 +76,7 @@ class Mission:
         if self._rangers and (nearest_m := min(self._infrared)) <= TOO_NEAR_SHARE * self._rangers.min_range_m:
             raise Stop(f"guard: an obstacle is {nearest_m:.2f} m from a ranger")
         localizer = self._localizer
-        placed = localizer and (self._driving or not localizer.restarts)
+        placed = localizer and (self._commanded_s is not None or not localizer.restarts)
         if localizer and placed and not self.robot.fenced(place := localizer.pose[:2]):
             raise Stop("fence: the vehicle is outside it, at ({:.2f}, {:.2f})".format(*place))
         for part in self._parts():
@@ -85,6 +86,8 @@ class Mission:
         """A drive is about to start."""
         self._decision, self._held_because, self.guarding = STOPPED, "", False
         self._origin = self.parts.reckoning.place, self.parts.reckoning.heading
+        if self._guard:
+            self._guard.reset()
         for part in self._parts():
             part.begin(now_s)
 
@@ -97,18 +100,21 @@ class Mission:
 
     def command(self, now_s: float) -> Motion:
         """The speed and turn rate for the base: the standing decision, under the guard."""
-        allowed = self._decision
-        if self._guard:
-            points = self._scanner.points if self._scanner else self._ranger_points()
-            allowed = self._guard.limit_among(allowed, points, self.speeds.motion)
-        self.guarding = allowed != self._decision
-        self._driving = True
+        allowed, velocity = self._decision, self.speeds.motion
+        elapsed_s = None if self._commanded_s is None else max(now_s - self._commanded_s, 0.0)
+        if self._guard and self._scanner:
+            time_s, ranges, angles = self._scanner.scan
+            timing = {"elapsed_s": elapsed_s, "age_s": max(now_s - time_s, 0.0)}
+            allowed = self._guard.limit(allowed, ranges=ranges, angles=angles, velocity=velocity, **timing)
+        elif self._guard:
+            allowed = self._guard.limit_among(allowed, self._ranger_points(), velocity, elapsed_s)
+        self.guarding, self._commanded_s = allowed != self._decision, now_s
         self.parts.reckoning.tell(allowed, now_s)
         return allowed
 
     def stop(self, now_s: float) -> None:
         self.base.stop()
-        self._driving = False
+        self._commanded_s = None
         self.parts.reckoning.tell(STOPPED, now_s)
 
     def capped(self, v: float, w: float) -> Motion:
@@ -124,8 +130,8 @@ class Mission:
     @property
     def reason(self) -> str | None:
         """Why the last command holds the vehicle back."""
-        if self.guarding:
-            return "guard: holding back for an obstacle inside the stopping distance"
+        if self._guard and self._guard.reason and not self._held_because:
+            return f"guard: {self._guard.reason}"
         return self._held_because or None
 
     @property

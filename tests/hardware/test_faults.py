@@ -256,9 +256,21 @@ def test_the_guard_overrules_a_policy_that_drives_at_an_obstacle(
     rig = rig_for(name, speed_cap_mps=1)
     rig.play(script)
     ticks = list(drive_log.read_ticks(next(rig.folder.glob("drives/*"))))
-    assert any(line.startswith("guard: holding back") for line in rig.said)
+    assert any(line.startswith("guard: an obstacle is") for line in rig.said)
     assert ticks[-20]["command"][0] >= 0.1
     assert (ticks[-1]["command"][0], ticks[-1]["guarding"]) == (0, True)
+
+
+@pytest.mark.parametrize("min_returns", [0.02, 0])
+def test_a_lidar_that_is_half_covered_holds_it_still_and_says_so(rig_for, robot, min_returns):
+    def script(rig):
+        yield from rig.get_under_way()
+        rig.world.ranges = lambda angles: np.where(np.cos(angles) > 0, math.nan, 3.0)
+        yield from rig.wait(0.4)
+        assert "blind" in rig.said[-1]
+        yield from rig.stay_still(0.5)
+
+    rig_for("rover", lidar=robot("rover").lidar.model_copy(update={"min_returns": min_returns})).play(script)
 
 
 def test_the_default_cap_holds_a_car_to_half_a_metre_a_second(rig_for):
