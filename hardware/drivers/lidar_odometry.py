@@ -3,6 +3,7 @@
 from typing import Any
 
 from tiller.common.errors import UserError
+from tiller.envs.core.arrays import Array
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.parts import Localizer, Parts, Pose, Speeds
 from tiller.hardware.drivers.settings import PartSettings
@@ -19,12 +20,15 @@ class LidarOdometry(Localizer):
         if self.robot.vehicle.drive == "thrusters" or not self.robot.lidar:
             raise UserError("lidar odometry needs a vehicle on wheels, and a [lidar]")
         self._odometry = ScanOdometry(self.robot.vehicle)
+        self._waiting: tuple[Array, float] | None = None
 
     def poll(self, now_s: float) -> None:
         odometry, scanner, reckoning = self._odometry, self.parts.scanner, self.parts.reckoning
         odometry.advance(now_s, reckoning.place, reckoning.heading)
-        if scanner.heard_s == now_s and odometry.see(scanner.points, scanner.scan.time_s):
+        if self._waiting and odometry.see(*self._waiting):
             self.heard_s = now_s
+        # The guard works on a new scan at once, so the match waits a tick, and does not delay that command.
+        self._waiting = (scanner.points, scanner.scan.time_s) if scanner.heard_s == now_s else None
         self.pose = Pose(odometry.place.real, odometry.place.imag, odometry.heading)
 
     @property

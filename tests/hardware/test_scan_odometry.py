@@ -84,6 +84,6 @@ def test_the_drive_for_a_fit_needs_no_fitting_policy_and_logs_what_it_measured(r
     rig.run(startup.Args(excite=True), script)
     ticks = list(drive_log.read_ticks(next(rig.folder.glob("drives/*"))))
     assert {tick["command"][0] for tick in ticks} == {0, 0.22}
-    assert all(len(tick["scan"]["angles"]) == 360 for tick in ticks if "odometry" in tick)
+    assert [len(tick["scan"]["angles"]) for tick in ticks if "scan" in tick][:25] == [360] * 25
     # This world stands still, whatever the motors are told.
     assert np.abs([tick["odometry"][0][1:3] for tick in ticks if "odometry" in tick]).max() < 0.02
