@@ -178,6 +178,7 @@ class Observer(ABC):
         self.camera = camera or interface.vehicle.camera
         self.reason: str | None = None  # why the last command holds the vehicle still
         self.obstacles: Array = np.zeros((0, 2))  # the last seen, as rows of (ahead, left) in metres
+        self.markings: Array = np.zeros((0, 2))  # and likewise, points of tape
 
     def reset(self) -> None:  # noqa: B027
         """Forget frame stacks and estimates."""

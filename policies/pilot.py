@@ -40,6 +40,7 @@ class Pilot:
         camera: Camera | None = None,
         vehicle: Vehicle | None = None,
         goal_radius: float | None = None,
+        tape: str | None = None,
     ) -> None:
         """`vehicle` is the one that is driven, where it is not quite the one that the policy trained for."""
         self.interface = policy.interface
@@ -50,7 +51,11 @@ class Pilot:
                 f"period {period} s is outside this policy's range, {shortest:.4g} to {longest:.4g} s"
             )
         self._policy = policy
-        self._observer = TASKS[self.interface.task].observer(self.interface, self.period, camera)
+        if tape is not None and self.interface.task != "line":
+            raise UserError(f"a {self.interface.task} policy follows no line, so it takes no tape")
+        settings = {} if tape is None else {"tape": tape}
+        self._observer = TASKS[self.interface.task].observer(self.interface, self.period, camera, **settings)
+        self.camera = self._observer.camera
         if vehicle:
             if beyond := check_compatible(self.interface, vehicle):
                 raise UserError(f"{vehicle.name}'s {beyond[0]}; train for it, perhaps with --init-from")
@@ -80,6 +85,11 @@ class Pilot:
         """What the last `act` saw: rows of (ahead, left), in metres from the vehicle's centre."""
         return self._observer.obstacles
 
+    @property
+    def markings(self) -> Array:
+        """The points of tape that the last `act` saw, likewise."""
+        return self._observer.markings
+
     def reset(self) -> None:
         """Forget the last drive."""
         self._observer.reset()
@@ -106,9 +116,10 @@ def load(
     env: str | None = None,
     vehicle: Vehicle | None = None,
     goal_radius: float | None = None,
+    tape: str | None = None,
 ) -> Pilot:
     """A shipped policy, a classical controller, a run folder or a policy file, ready to drive."""
-    return Pilot(load_driver(policy, env, vehicle), period, camera, vehicle, goal_radius)
+    return Pilot(load_driver(policy, env, vehicle), period, camera, vehicle, goal_radius, tape)
 
 
 def load_driver(

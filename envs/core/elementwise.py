@@ -29,6 +29,11 @@ def lower(least: Array, index: Any, value: Any) -> None:
     np.minimum(least[index], value.min(axis=0), out=least[index])
 
 
+def lower_at(least: Array, index: Any, value: Any) -> None:
+    """Within `each`: the same for an index that is looked up, and so may come more than once."""
+    np.minimum.at(least, index, value)
+
+
 def where(condition: Any, chosen: Any, other: Any) -> Any:
     return np.where(condition, chosen, other)
 

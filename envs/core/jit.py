@@ -62,6 +62,7 @@ for _plain, _compiled in (
     (elementwise.where, lambda condition, chosen, other: chosen if condition else other),
     (elementwise.scalars, lambda values: values),
     (elementwise.lower, _lower),
+    (elementwise.lower_at, _lower),
 ):
     _compile_as(_plain, _compiled)
 

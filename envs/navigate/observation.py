@@ -7,12 +7,13 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Observation, Record
+from tiller.envs.core.elementwise import each, lower_at, where
 from tiller.envs.interface import Interface, Observer, finite_numbers, rgb_image
 from tiller.envs.navigate.blindness import Blindness
 from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions, goal_radius_m
 from tiller.envs.navigate.perception.scales import scales_of
 from tiller.envs.navigate.perception.surroundings import blank_memory, perceive, workspace_for
-from tiller.envs.navigate.scan import Beams, Scan, clean_scan, scan_points, wrapped
+from tiller.envs.navigate.scan import Beams, clean_scan, scan_points, wrapped
 from tiller.envs.physics.drive import drive_of
 from tiller.envs.render.views import Reframer
 from tiller.envs.vehicles import Camera, Lidar, lidar_of
@@ -23,22 +24,19 @@ WALL_GAP_M = 0.02  # a return this near to the straight way shows that the goal 
 EDGE_TOLERANCE_RAD = 1e-3
 
 
-def read_lidar(vehicle: Record, ranges: Any, beams: Any, sectors: Any, nearness: Any) -> None:
+def read_lidar(vehicle: Record, ranges: Array, beams: Array, sectors: Array, nearness: Array) -> None:
     """Write the nearness of each sector's nearest valid return. Beam `beams[k]` serves `sectors[k]`.
 
-    As in REP 117, -inf is too close to measure. NaN, +inf and values under the minimum are no return.
+    As in REP 117, -inf is too close to measure. NaN and +inf are no return.
     """
-    shortest, longest = vehicle.lidar.min_range_m, vehicle.lidar.range_m
-    for sector in range(len(nearness)):
+    shortest, longest = np.float32(vehicle.lidar.min_range_m), np.float32(vehicle.lidar.range_m)
+    for sector in each(len(nearness)):
         nearness[sector] = longest
-    for k in range(len(beams)):
+    for k in each(len(beams)):
         distance = ranges[beams[k]]
-        if distance == -math.inf:
-            nearness[sectors[k]] = shortest
-        elif distance > 0 and distance >= shortest:
-            nearness[sectors[k]] = min(nearness[sectors[k]], distance)
+        lower_at(nearness, sectors[k], where(distance < longest, np.maximum(distance, shortest), longest))
     half = np.float32(HALF_NEARNESS_RADII * vehicle.radius_m)
-    for sector in range(len(nearness)):
+    for sector in each(len(nearness)):
         nearness[sector] = half / (half + nearness[sector])
 
 
@@ -108,20 +106,19 @@ class NavigateObserver(Observer):
             observation["image"][0] = self._reframe(rgb_image(image))
         if scan.beams is not self._beams:
             self._assign(scan.beams)
-        nearness = [0.0] * lidar_of(trained).sectors
-        read_lidar(trained, scan.ranges.tolist(), self._to_sectors[0], self._to_sectors[1], nearness)
-        observation["lidar"][0] = nearness
+        distances = scan.ranges.astype(np.float32)
+        read_lidar(trained, distances, *self._to_sectors, observation["lidar"][0])
         readings = (distance * math.cos(bearing), distance * math.sin(bearing)), (v, w), self._command
         read_state(trained, *readings, observation["state"][0])
         if "period" in observation:
             observation["period"][0] = self.period_s
         if "ranges" in observation:
-            observation["ranges"][0] = self._on_rays(scan)
+            observation["ranges"][0] = self._on_rays(distances)
             observation["goal"][0], observation["velocity"][0] = (distance, bearing), (v, w)
         if "ways" in observation:
             parts = observation["ways"][0], observation["movers"][0], observation["outlook"][0]
             known = self._memory, self._scales, self._drive, self._workspace
-            perceive(*known, self._on_rays(scan), readings, self.period_s, parts)
+            perceive(*known, self._on_rays(distances), readings, self.period_s, parts)
         points = scan_points(lidar_of(self.vehicle), *scan)
         points = points[~np.isnan(points)]
         self.obstacles = points.view(float).reshape(-1, 2)
@@ -134,15 +131,13 @@ class NavigateObserver(Observer):
 
     def _assign(self, beams: Beams) -> None:
         lidar, self._beams = lidar_of(self.interface.vehicle), beams
-        self._to_sectors = [
-            it.tolist() for it in assign_beams(beams.angles, beams.spacing_rad, lidar, lidar.sectors)
-        ]
+        self._to_sectors = assign_beams(beams.angles, beams.spacing_rad, lidar, lidar.sectors)
         self._to_rays = assign_beams(beams.angles, beams.spacing_rad, lidar, len(self._rays))
 
-    def _on_rays(self, scan: Scan) -> Array:
+    def _on_rays(self, ranges: Array) -> Array:
         """The scan as the simulator's rays would have it."""
         nearest = np.full(len(self._rays), math.nan, np.float32)
-        np.fmin.at(nearest, self._to_rays[1], scan.ranges[self._to_rays[0]].astype(np.float32))
+        np.fmin.at(nearest, self._to_rays[1], ranges[self._to_rays[0]])
         return nearest
 
     def _arrival(self, points: Array, distance_m: float, bearing: float) -> str | None:

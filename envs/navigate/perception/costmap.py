@@ -15,15 +15,18 @@ from tiller.envs.core.elementwise import each, where
 
 SIDE = 80
 CELLS = SIDE * SIDE
+INNER = CELLS - 2 * SIDE  # all but the first and last rows
 SLACK_CELLS = 6  # between the vehicle and the middle, before the grid moves
 SWEEPS = 3  # each there and back
 WALL_COST, LONGEST_DETOUR = np.uint8(60), np.uint8(180)  # with a step, these must fit a byte
+BALKING_COST = 30  # for each `patience_s`
 STEP_BACK, FREE = np.uint8(2), np.uint8(0)
 COLUMNS, ROWS = (it.astype(np.uint8).ravel() for it in np.meshgrid(range(SIDE), range(SIDE)))
 
 FIELDS = (
     *((name, np.int64) for name in ("middle_column", "middle_row")),
-    *((name, np.uint8, (CELLS,)) for name in ("walls", "detours")),
+    *((name, np.uint8, (CELLS,)) for name in ("walls", "detours", "balks")),
+    *((name, float) for name in ("anchor_x", "anchor_y", "stalled_s")),
 )
 
 
@@ -41,7 +44,7 @@ def follow(memory: Record, scales: Record, spare: Array) -> None:
     if max(abs(right), abs(up)) < SLACK_CELLS:
         return
     memory.middle_column, memory.middle_row = memory.middle_column + right, memory.middle_row + up
-    for layer, keeps_edge in ((memory.walls, False), (memory.detours, True)):
+    for layer, keeps_edge in ((memory.walls, False), (memory.balks, False), (memory.detours, True)):
         for k in each(CELLS):
             column, row = np.int64(COLUMNS[k]) + right, np.int64(ROWS[k]) + up
             source = np.minimum(np.maximum(row, 1), SIDE - 2) * SIDE + np.minimum(
@@ -52,32 +55,55 @@ def follow(memory: Record, scales: Record, spare: Array) -> None:
             layer[k] = spare[k]
 
 
-def sweep(memory: Record, goal: int, spare: Array) -> None:
+def balk(memory: Record, scales: Record, way: tuple[float, float], period_s: float) -> None:
+    """Put a growing price on the best way, a cosine and a sine, while the vehicle will not take it.
+
+    It may be a gap that is too tight, and nothing else would send the vehicle to look for another.
+    """
+    memory.stalled_s += period_s
+    if (memory.x - memory.anchor_x) ** 2 + (memory.y - memory.anchor_y) ** 2 > scales.width_m**2:
+        memory.anchor_x, memory.anchor_y, memory.stalled_s = memory.x, memory.y, 0.0
+    if memory.stalled_s > scales.patience_s:
+        for cells in (1.5, 2.5):
+            x, y = memory.x + cells * scales.cell_m * way[0], memory.y + cells * scales.cell_m * way[1]
+            cell = cell_at(memory, scales, x, y)
+            price = min(
+                int(memory.balks[cell]) + math.ceil(BALKING_COST * period_s / scales.patience_s),
+                int(WALL_COST),
+            )
+            memory.balks[cell], memory.walls[cell] = price, max(int(memory.walls[cell]), price)
+
+
+def sweep(memory: Record, goal: int, scratch: Array) -> None:
     walls, detours = memory.walls, memory.detours
     goal_row, goal_column = divmod(goal, SIDE)
     # A goal may lie close to a wall.
     for row in range(max(goal_row - 1, 0), min(goal_row + 2, SIDE)):
         for column in range(max(goal_column - 1, 0), min(goal_column + 2, SIDE)):
             walls[row * SIDE + column] = FREE
-    for _ in range(SWEEPS):
-        _relax(walls, detours, spare, goal_row, goal_column)
-        _relax(walls, spare, detours, goal_row, goal_column)
-
-
-def _relax(walls: Array, before: Array, after: Array, goal_row: int, goal_column: int) -> None:
-    byte, inner = np.uint8, CELLS - 2 * SIDE
-    south, west, east, north = before, before[SIDE - 1 :], before[SIDE + 1 :], before[2 * SIDE :]
-    prices, columns, rows, result = walls[SIDE:], COLUMNS[SIDE:], ROWS[SIDE:], after[SIDE:]
+    # What a step to each neighbour adds to a detour.
+    east, west, north, south = scratch[1], scratch[2], scratch[3], scratch[4]
+    byte, columns, rows = np.uint8, COLUMNS[SIDE:], ROWS[SIDE:]
     at_column, at_row = byte(goal_column), byte(goal_row)
-    for k in each(inner):
-        across = np.minimum(
-            byte(east[k] + byte(columns[k] >= at_column) * STEP_BACK),
-            byte(west[k] + byte(columns[k] <= at_column) * STEP_BACK),
+    for k in each(INNER):
+        east[k], west[k] = (
+            byte(columns[k] >= at_column) * STEP_BACK,
+            byte(columns[k] <= at_column) * STEP_BACK,
         )
-        along = np.minimum(
-            byte(north[k] + byte(rows[k] >= at_row) * STEP_BACK),
-            byte(south[k] + byte(rows[k] <= at_row) * STEP_BACK),
-        )
+    for k in each(INNER):
+        north[k], south[k] = byte(rows[k] >= at_row) * STEP_BACK, byte(rows[k] <= at_row) * STEP_BACK
+    for _ in range(SWEEPS):
+        _relax(walls, detours, scratch[0], scratch, goal_row, goal_column)
+        _relax(walls, scratch[0], detours, scratch, goal_row, goal_column)
+
+
+def _relax(walls: Array, before: Array, after: Array, steps: Array, goal_row: int, goal_column: int) -> None:
+    south, west, east, north = before, before[SIDE - 1 :], before[SIDE + 1 :], before[2 * SIDE :]
+    to_east, to_west, to_north, to_south = steps[1], steps[2], steps[3], steps[4]
+    byte, prices, result = np.uint8, walls[SIDE:], after[SIDE:]
+    for k in each(INNER):
+        across = np.minimum(byte(east[k] + to_east[k]), byte(west[k] + to_west[k]))
+        along = np.minimum(byte(north[k] + to_north[k]), byte(south[k] + to_south[k]))
         result[k] = np.minimum(byte(np.minimum(across, along) + prices[k]), LONGEST_DETOUR)
     # The way leaves the grid only on a side beyond which the goal lies.
     for first, stride, leads_out in (

@@ -22,11 +22,10 @@ NOTCH = 0.36  # this deep in an outline, as between two people who walk together
 WIDEST = 3.6
 GATE = 1.2
 COMFORT = 2.0
-TOP_SPEED_PER_S = 10.0
+COASTING = 4.0  # walked out of sight before a mover is forgotten
 
 LOST_BEAMS = 3  # in a row, which do not end a thing
-COASTING_S = 0.8
-LEAST_POSITION_GAIN, LEAST_VELOCITY_GAIN = 0.6, 0.25
+FASTEST = 1.9  # times a usual mover's speed
 RESPONSE_S = 0.15  # for which the vehicle keeps its velocity, whatever it is told
 
 SPEEDS, COURSES = (1.0, 0.6, 0.25), 24
@@ -129,14 +128,16 @@ def track(memory: Record, scales: Record, found: Array, count: int, period_s: fl
             # The track's number rides in the low bits of its distance.
             apart = (new_x[k] - x[j]) ** 2 + (new_y[k] - y[j]) ** 2
             lower(match, k, 64 * np.floor(1e4 * apart) + ORDINALS[j])
-    fastest_mps = TOP_SPEED_PER_S * scales.mover_radius_m
+    fastest_mps, radii_per_s = FASTEST * scales.mover_mps, scales.mover_mps / scales.mover_radius_m
+    least_beta = min(max(0.5 * period_s * radii_per_s, 0.03), 0.4)
+    least_alpha = math.sqrt(2 * least_beta) - least_beta / 2
     for k in each(count):
         j = np.int64(match[k]) % 64
         gate_m = GATE * scales.mover_radius_m + fastest_mps * unseen_s[j] * where(age[j] < 2, 0.6, 0.2)
         known = match[k] < 64 * 1e4 * gate_m**2
         sightings = where(known, age[j] + 1, 1.0)
-        gain = np.maximum(2 * (2 * sightings - 1) / (sightings * (sightings + 1)), LEAST_POSITION_GAIN)
-        rate = np.maximum(6 / (sightings * (sightings + 1)), LEAST_VELOCITY_GAIN) / (unseen_s[j] + 1e-9)
+        gain = np.maximum(2 * (2 * sightings - 1) / (sightings * (sightings + 1)), least_alpha)
+        rate = np.maximum(6 / (sightings * (sightings + 1)), least_beta) / (unseen_s[j] + 1e-9)
         surprise_x, surprise_y = new_x[k] - x[j], new_y[k] - y[j]
         new_vx, new_vy = vx[j] + rate * surprise_x, vy[j] + rate * surprise_y
         kept = known * np.minimum(fastest_mps / (np.sqrt(new_vx**2 + new_vy**2) + 1e-9), 1.0)
@@ -150,7 +151,7 @@ def track(memory: Record, scales: Record, found: Array, count: int, period_s: fl
     ages = scalars(age)
     for j in range(memory.track_count):
         # A mover that is out of sight is taken to walk on for a moment.
-        if ages[j] > 2 and count < MAX_TRACKS and unseen_s[j] < COASTING_S:  # noqa: SIM102
+        if ages[j] > 2 and count < MAX_TRACKS and unseen_s[j] * radii_per_s < COASTING:  # noqa: SIM102
             if vx[j] ** 2 + vy[j] ** 2 > scales.still_mps**2:
                 for row in each(UNSEEN_S + 1):
                     found[row, count] = old[row, j]
@@ -181,6 +182,7 @@ def foresee(
     old, count, single = memory.tracks, memory.track_count, np.float32
     x, y, vx, vy, reach, weight, urgency = near[0], near[1], near[2], near[3], near[4], near[5], near[6]
     ahead_s, comfort_m = lead_s + RESPONSE_S, COMFORT * scales.mover_radius_m
+    soon_s = scales.horizon_s / 6
     for k in each(count):
         x[k], y[k] = to_body(pose, old[X, k] + old[VX, k] * ahead_s, old[Y, k] + old[VY, k] * ahead_s)
         x[k] -= speed_mps * RESPONSE_S
@@ -188,7 +190,7 @@ def foresee(
         reach[k] = old[RADIUS, k] + 0.6 * scales.width_m + comfort_m
         moving = np.minimum(np.maximum(np.sqrt(vx[k] ** 2 + vy[k] ** 2) / scales.still_mps - 0.6, 0.0), 1.0)
         weight[k] = moving * np.minimum((old[AGE, k] - 1) / 2, 1.0)
-        soon = np.sqrt((x[k] + (vx[k] - speed_mps) / 2) ** 2 + (y[k] + vy[k] / 2) ** 2)
+        soon = np.sqrt((x[k] + (vx[k] - speed_mps) * soon_s) ** 2 + (y[k] + vy[k] * soon_s) ** 2)
         urgency[k] = -weight[k] / (1 + (soon + np.sqrt(x[k] ** 2 + y[k] ** 2)) / (8 * scales.mover_radius_m))
     for k in each(SIZE):
         out[k] = 0.0
@@ -207,7 +209,7 @@ def foresee(
     for rank in range(min(LISTED, count)):
         j, slot = int(np.argmin(urgency[:count])), RISKS + rank * LISTED_SIZE
         share = -urgency[j] / (math.sqrt(x[j] ** 2 + y[j] ** 2) + scales.mover_radius_m)
-        pace = -urgency[j] / (0.5 * TOP_SPEED_PER_S * scales.mover_radius_m)
+        pace = -urgency[j] / scales.mover_mps
         out[slot], out[slot + 1], out[slot + 2] = -urgency[j], share * x[j], share * y[j]
         out[slot + 3], out[slot + 4] = pace * vx[j], pace * vy[j]
         urgency[j] = 0.0

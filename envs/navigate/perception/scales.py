@@ -17,7 +17,7 @@ SIGHT_WIDTHS = 12.0
 CELL_WIDTHS = 0.85
 PERSON_RADIUS_M = 0.25
 PERSON_SIGHT_M = 6.5
-STILL_MPS = 0.25
+PERSON_MPS = 1.3
 PROBES = 16
 ORDINALS = np.arange(64)
 
@@ -47,10 +47,12 @@ class Scales:
     sight_m: float  # of the ways
     cell_m: float
     cells_per_m: float
-    mover_radius_m: float  # of a usual one
+    mover_radius_m: float  # of a usual one: a person, or on water a boat like this one
+    mover_mps: float
     mover_sight_m: float
     still_mps: float  # anything slower is taken to stand
     horizon_s: float
+    patience_s: float  # in one place, before it counts as stalled
     delays: int  # how many whole periods of delay are tried
 
 
@@ -59,6 +61,7 @@ def scales_of(vehicle: Vehicle, beams: int) -> Scales:
     corner_m = vehicle.radius_m if vehicle.round else 0.0
     most_a_point = max(beams * POINT_SPACING_DEG / lidar.fov_deg, 1)
     mover_radius_m = max(PERSON_RADIUS_M, vehicle.length_m if afloat else 0.0)
+    mover_mps = vehicle.max_speed_mps if afloat else PERSON_MPS
     return Scales(
         half_length_m=vehicle.length_m / 2 - corner_m,
         half_width_m=vehicle.width_m / 2 - corner_m,
@@ -77,8 +80,13 @@ def scales_of(vehicle: Vehicle, beams: int) -> Scales:
         cells_per_m=1 / (CELL_WIDTHS * vehicle.width_m),
         mover_radius_m=mover_radius_m,
         mover_sight_m=min(PERSON_SIGHT_M * mover_radius_m / PERSON_RADIUS_M, 0.95 * lidar.range_m),
-        still_mps=0.2 * vehicle.max_speed_mps if afloat else STILL_MPS,
-        horizon_s=max(3.0, 5 * vehicle.width_m / vehicle.max_speed_mps),
+        mover_mps=mover_mps,
+        still_mps=0.2 * mover_mps,
+        horizon_s=max(16 * mover_radius_m / mover_mps, 5 * vehicle.width_m / vehicle.max_speed_mps),
+        patience_s=1.0
+        + vehicle.delay_s
+        + 2 * vehicle.width_m / vehicle.max_speed_mps
+        + 2 / vehicle.max_turn_radps,
         delays=min(math.ceil((vehicle.delay_s + MAX_EXTRA_DELAY_S) / vehicle.period_s) + 1, COMMAND_HISTORY),
     )
 

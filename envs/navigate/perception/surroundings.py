@@ -42,8 +42,8 @@ PARTS = {
         *(1, *[movers.COURSES] * len(movers.SPEEDS), (1, 1, -1, 1, -1) * movers.LISTED),
     ),
     "outlook": _part(
-        "the goal and the velocity once the delay is past, the delay, and recent commands",
-        (1, -1, -1, 1, -1, 1, *(1, -1) * 4),
+        "the goal and the velocity once the delay is past, the delay, recent commands, and any stall",
+        (1, -1, -1, 1, -1, 1, *(1, -1) * 4, 1),
     ),
 }
 MARKING_BEAMS = 240  # about this many of a scan's mark walls
@@ -64,7 +64,7 @@ def workspace_for(vehicle: Vehicle, angles: Array) -> Workspace:
         probe_poses(vehicle).astype(np.float32),
         np.zeros((15, max(len(angles), 64)), np.float32),
         np.zeros((movers.MATCH + 1, movers.MAX_TRACKS)),
-        np.zeros(costmap.CELLS, np.uint8),
+        np.zeros((5, costmap.CELLS), np.uint8),
     )
 
 
@@ -101,13 +101,15 @@ def perceive(
     movers.foresee(memory, scales, then, lead_s, v, scratch[8:], parts[1])
     movers.erase_moving(ranges, scales, found, count)
 
-    costmap.follow(memory, scales, spare)
+    costmap.follow(memory, scales, spare[0])
     ways.clear_walls(memory, scales, then, free)
     _mark_walls(memory, scales, fan, ranges)
     goal_x, goal_y = to_world(now, goal[0], goal[1])
     costmap.sweep(memory, int(costmap.cell_at(memory, scales, goal_x, goal_y)), spare)
     ahead = to_body(step, goal[0], goal[1])
-    ways.rank(memory, scales, then, ahead, free, scratch[4:6], parts[0])
+    best = ways.rank(memory, scales, then, ahead, free, scratch[4:6], parts[0])
+    way = to_world((0.0, 0.0, then[2], then[3]), float(ways.COSINES[best]), float(ways.SINES[best]))
+    costmap.balk(memory, scales, way, period_s)
     _write_outlook(memory, scales, ahead, (v, w), lead_s, parts[2])
 
 
@@ -153,6 +155,7 @@ def _write_outlook(
     nearness = 3 * scales.width_m / (3 * scales.width_m + distance_m)
     out[0], out[1], out[2], out[3] = nearness, math.atan2(sin, cos) / math.pi, sin, cos
     out[4], out[5] = nearness * sin, min(lead_s, 2.0)
+    out[14] = min(memory.stalled_s / scales.patience_s, 2.0)
     limits = scales.top_speed_mps, scales.top_turn_radps
     for axis in range(2):
         out[6 + axis] = min(max(velocity[axis] / limits[axis], -2.0), 2.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.elementwise import each, each_row, lower, where
-from tiller.envs.navigate.perception.costmap import FREE, cell_at
+from tiller.envs.navigate.perception.costmap import cell_at
 from tiller.envs.navigate.perception.odometry import to_world
 from tiller.envs.navigate.perception.scales import PROBES, Pose, bearings
 
@@ -69,7 +69,8 @@ def clear_walls(memory: Record, scales: Record, pose: Pose, free: Array) -> None
             seen = (free[k] > step * scales.cell_m) & (free[k] != np.float32(BLIND_REACH * scales.width_m))
             reach = seen * step * scales.cell_m
             x, y = to_world(pose, reach * COSINES[k], reach * SINES[k])
-            walls[cell_at(memory, scales, x, y)] = FREE
+            cell = cell_at(memory, scales, x, y)
+            walls[cell] = memory.balks[cell]
 
 
 def rank(
@@ -80,8 +81,8 @@ def rank(
     free: Array,
     costs: Array,
     out: Array,
-) -> None:
-    """Write each bearing's nearness and merit, and then the best with and without remembered walls."""
+) -> int:
+    """Write each bearing's nearness and merit, and the best without and with memory. Returns the last."""
     direct, recalled, detours = costs[0], costs[1], memory.detours
     half_m = HALF_NEARNESS * scales.width_m
     for k in each(WAYS):
@@ -90,16 +91,16 @@ def rank(
         best_m = np.minimum(np.maximum(along - SHORT_OF_ABEAM * across, 0.0), free[k])
         turning_m = TURNING_COST * scales.width_m * np.abs(BEARINGS[k])
         direct[k] = turning_m + _cost(best_m, along, across)
-        least = _cost(free[k], along, across) + _detour(memory, scales, detours, pose, free[k], k)
+        least = _cost(free[k], along, across) + _priced(memory, scales, detours, pose, free[k], k)
         for reach in (
             np.maximum(best_m, 0.3 * free[k]),
             0.6 * free[k],
             np.minimum(free[k], 1.5 * scales.cell_m),
         ):
             least = np.minimum(
-                least, _cost(reach, along, across) + _detour(memory, scales, detours, pose, reach, k)
+                least, _cost(reach, along, across) + _priced(memory, scales, detours, pose, reach, k)
             )
-        recalled[k] = turning_m + least
+        recalled[k] = turning_m + least + _priced(memory, scales, memory.balks, pose, 1.5 * scales.cell_m, k)
         out[k] = half_m / (half_m + free[k])
     distance_m = math.sqrt(goal[0] ** 2 + goal[1] ** 2)
     for choice in range(2):
@@ -107,15 +108,17 @@ def rank(
         excess = (costs[choice, best] - distance_m) / scales.sight_m
         out[slot], out[slot + 1] = BEARINGS[best] / math.pi, SINES[best]
         out[slot + 2], out[slot + 3] = out[best], excess / (1 + abs(excess))
-    merits, lowest = out[WAYS:], float(recalled[np.argmin(recalled[:WAYS])])
+    merits, lowest = out[WAYS:], float(recalled[best])
     for k in each(WAYS):
         merits[k] = half_m / (half_m + recalled[k] - lowest)
+    return best
 
 
 def _cost(reach: Any, along: Any, across: Any) -> Any:
     return DRIVING_COST * reach + np.sqrt((along - reach) ** 2 + across**2)
 
 
-def _detour(memory: Record, scales: Record, detours: Array, pose: Pose, reach: Any, way: Any) -> Any:
+def _priced(memory: Record, scales: Record, layer: Array, pose: Pose, reach: Any, way: Any) -> Any:
+    """A layer of the grid this far along a way, in metres."""
     x, y = to_world(pose, reach * COSINES[way], reach * SINES[way])
-    return np.float64(detours[cell_at(memory, scales, x, y)]) * scales.cell_m
+    return np.float64(layer[cell_at(memory, scales, x, y)]) * scales.cell_m

@@ -135,3 +135,9 @@ def test_the_delay_is_found_from_commands_and_odometry(periods):
         sent.append(watcher.command(rng.uniform((0, -1), (1, 1))))
         _, velocity = respond(drive, velocity, *sent[-1 - periods], 0.1)
     assert lead_s == pytest.approx(0.1 * periods)
+
+
+def test_a_gap_that_the_vehicle_will_not_take_loses_its_place():
+    watcher, ranges = observer(), walls((0.5 - 1.5j, 0.5 - 0.26j), (0.5 + 0.26j, 0.5 + 1.5j))
+    bearings = [look(watcher, ranges)["ways"][-ways.CHOICE_SIZE] * 180 for _ in range(45)]
+    assert np.abs(bearings[:15]).max() < 10 and abs(bearings[-1]) > 45

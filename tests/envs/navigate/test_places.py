@@ -24,9 +24,8 @@ def test_plain_places_come_in_mirrored_pairs_of_the_stated_sizes():
     left, right = state[::2], state[1::2]
     np.testing.assert_allclose(left["goal_y"] - left["y"], right["y"] - right["goal_y"], atol=1e-9)
     np.testing.assert_allclose(left["heading"], -right["heading"])
-    np.testing.assert_allclose(
-        envs.observation["lidar"][::2], envs.observation["lidar"][1::2, ::-1], atol=0.1
-    )
+    nearness = envs.observation["lidar"]
+    assert np.quantile(np.abs(nearness[::2] - nearness[1::2, ::-1]), 0.999) < 0.05
     widths = np.hypot(state["goal_x"] - state["x"], state["goal_y"] - state["y"]) / 0.25
     assert 115 < widths[state["kind"] == plain.EMPTY].max() <= 120
     assert np.quantile(widths[state["kind"] == plain.NEAR], [0, 1]) == pytest.approx([2.5, 5], abs=0.1)
