@@ -45,6 +45,8 @@ from tiller.algos.toolkit.symmetry import MirrorSymmetry, signed_permutation, un
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
+from tiller.envs.navigate.recipes import is_pool_boat, training_options
+from tiller.envs.vehicles import Vehicle, lidar_of
 
 
 @dataclass
@@ -113,19 +115,37 @@ class Args(RunArgs):
     """Compute in bfloat16 where the processor has it."""
 
 
+def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
+    lidar = lidar_of(vehicle)
+    shared = training_options(vehicle) | {
+        "symmetric": not (lidar.centre_rad or lidar.y_m or lidar.masked_deg)
+    }
+    if is_pool_boat(vehicle):
+        return shared | {
+            "total_steps": 5_000_000,
+            "num_envs": 512,
+            "learning_rate": 8e-3,
+            "lesson_episodes": 1500,
+        }
+    return shared | {
+        "total_steps": 8_000_000,
+        "num_envs": 256,
+        "rollout_steps": 32,
+        "minibatches": 8,
+        "curriculum": "none",
+        "critic_hints": True,
+        "learning_rate": 1.5e-3,
+        "gamma": 0.985,
+        "noise": 0.4,
+        "final_noise": 0.2,
+        "consistency": 0.03,
+        "eval_worlds": ("plain", "generated-test") if shared["world"] == "mix" else (),
+        "eval_episodes": 400,
+    }
+
+
 DEFAULTS: Defaults = {
-    "navigate": {
-        "total_steps": 5_000_000,
-        "num_envs": 512,
-        "learning_rate": 8e-3,
-        "symmetric": True,
-        "lesson_episodes": 1500,
-        "success_reward": 5.0,
-        "progress_reward": 0.1,
-        "turn_penalty": 0.05,
-        "margin": 0.25,
-        "drifting": 0.1,
-    },
+    "navigate": navigate_defaults,
     "line": {
         "total_steps": 12_000_000,
         "overlap": False,

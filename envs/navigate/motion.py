@@ -197,3 +197,13 @@ def distance_to_goal(env: Record, guides: Array) -> float:
     above = cells[row + 1, column] + right * (cells[row + 1, column + 1] - cells[row + 1, column])
     outside_m = norm(across - inner_across, up - inner_up) * guide.cell_m
     return float(below + (inner_up - row) * (above - below) + outside_m)
+
+
+@kernel
+def plan_commands(state: Array, commands: Array) -> None:
+    """For another physics: the (v, w) that has reached each vehicle in each substep of the coming period."""
+    for i in range(len(state)):
+        env = state[i]
+        for k in range(commands.shape[1]):
+            halfway_s = (k + 0.5) * env.period_s / commands.shape[1]
+            commands[i, k, 0], commands[i, k, 1] = command_in_force(env, 2 * halfway_s, env.drive.delay_s)

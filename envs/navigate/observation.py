@@ -1,7 +1,7 @@
 """Raw readings into Navigate's observation. The simulator compiles these functions; a vehicle calls them."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tiller.envs.navigate.perception.scales import scales_of
 from tiller.envs.navigate.perception.surroundings import blank_memory, perceive, workspace_for
 from tiller.envs.navigate.scan import Beams, clean_scan, scan_points, wrapped
 from tiller.envs.physics.drive import drive_of
-from tiller.envs.render.views import Reframer
+from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Camera, Lidar, lidar_of
 
 HALF_NEARNESS_RADII = 3.0  # a return this far away has a nearness of one half
@@ -79,8 +79,14 @@ class NavigateObserver(Observer):
         super().__init__(interface, period_s, camera)
         trained = interface.vehicle
         self.goal_radius_m: float = goal_radius_m(trained)
-        self._reframe = Reframer(camera, trained.camera, IMAGE_PX)
-        self._rays = NavigateOptions(**interface.options).ray_angles(trained)
+        if "image" in interface.observation:
+            # A robot with no camera has no OpenCV.
+            from tiller.envs.render.covered_lens import covered_lens
+            from tiller.envs.render.views import Reframer
+
+            self._reframe, self._covered = Reframer(camera, trained.camera, IMAGE_PX), covered_lens
+        options = cast(NavigateOptions, TASKS[interface.task].options(**interface.options))
+        self._rays = options.ray_angles(trained)
         self._scales, self._drive = scales_of(trained, len(self._rays)), drive_of(trained)
         self._workspace = workspace_for(trained, self._rays)
         self._beams: Beams | None = None
@@ -102,8 +108,10 @@ class NavigateObserver(Observer):
             raise UserError(f"the goal's bearing is {bearing:g}; it must be in radians")
         v, w = finite_numbers("velocity", velocity, 2).tolist()
         observation = self.interface.blank_observation(1)
+        covered = None
         if "image" in observation:
-            observation["image"][0] = self._reframe(rgb_image(image))
+            frame = rgb_image(image)
+            observation["image"][0], covered = self._reframe(frame), self._covered(frame)
         if scan.beams is not self._beams:
             self._assign(scan.beams)
         distances = scan.ranges.astype(np.float32)
@@ -122,7 +130,9 @@ class NavigateObserver(Observer):
         points = scan_points(lidar_of(self.vehicle), *scan)
         points = points[~np.isnan(points)]
         self.obstacles = points.view(float).reshape(-1, 2)
-        self.reason = self._blindness.check(scan, (v, w)) or self._arrival(points, distance, bearing)
+        self.reason = (
+            self._blindness.check(scan, (v, w)) or covered or self._arrival(points, distance, bearing)
+        )
         return observation
 
     def command(self, action: Array) -> tuple[float, ...]:

@@ -21,6 +21,7 @@ MIRROR_SIGNS = {
     "period": (1,),
     **dict.fromkeys(("goal", "velocity", "action"), (1, -1)),
 }
+TURN_SHARES = (-1.0, -0.4, 0.0, 0.4, 1.0)
 UNBOUNDED = 1e30
 MAX_PEOPLE, MAX_OBSTACLES = 500, 500
 
@@ -44,6 +45,7 @@ class NavigateOptions(Options):
         "observe_period",
         "raw_readings",
         "observe_surroundings",
+        "actions",
     )
     judged_on: ClassVar[dict[str, Any]] = {"world": "field"}
     vehicle_scales: ClassVar[tuple[str, ...]] = (*Options.vehicle_scales, "lidar.fov_deg")
@@ -55,6 +57,8 @@ class NavigateOptions(Options):
     """usv, turtlebot3, jackal, racecar, blueboat, or a TOML file."""
     sensors: Literal["lidar", "lidar+camera"] | None = None
     """What the policy reads. None is everything that the vehicle has."""
+    actions: Literal["continuous", "discrete"] = "continuous"
+    """Any speed and turn rate, or for DQN, three speeds by five turn rates."""
     observe_period: bool = False
     """Show the time between decisions. Planners need it; a network drives better at all rates without."""
     observe_surroundings: bool = False
@@ -160,6 +164,14 @@ class NavigateOptions(Options):
 
     def channels(self, vehicle: Vehicle) -> tuple[Channel, ...]:
         return velocity_channels(vehicle)
+
+    def choices(self, vehicle: Vehicle) -> tuple[tuple[float, ...], ...] | None:
+        if self.actions == "continuous":
+            return None
+        v, w = velocity_channels(vehicle)
+        return tuple(
+            (speed, share * w.high) for speed in (v.low, v.high / 2, v.high) for share in TURN_SHARES
+        )
 
     def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
         spread = self.spread * (self.randomization == "full")

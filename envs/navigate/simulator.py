@@ -19,6 +19,7 @@ from tiller.envs.navigate.perception.surroundings import MEMORY, Workspace, work
 from tiller.envs.navigate.scan import masked
 from tiller.envs.navigate.state import REWARD_TERMS, STATE
 from tiller.envs.navigate.worlds import build_world
+from tiller.envs.physics.chassis import Chassis
 from tiller.envs.physics.drive import drive_of
 from tiller.envs.physics.movers import PERSON
 from tiller.envs.physics.scenery import index_scenery
@@ -42,7 +43,8 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         site, rules, lidar = world.site, world.rules, lidar_of(vehicle)
         self._rules, self._drive = as_record(rules), as_record(drive_of(vehicle))
         self._gains = tracking_gains(vehicle) if rules.water else np.zeros(1, GAINS)
-        self._plans = np.zeros((num_envs, 0, 5))
+        self._chassis = Chassis(vehicle, num_envs, self.interface.period_s) if rules.mujoco else None
+        self._plans = np.zeros((num_envs, self._chassis.substeps if self._chassis else 0, 5))
         self._scenery = self._seen = index_scenery(site.segments, site.discs, CELL_RADII * vehicle.radius_m)
         if site.seen:
             self._seen = index_scenery(*site.seen, CELL_RADII * vehicle.radius_m)
@@ -95,11 +97,19 @@ class NavigateSimulator(Simulator[NavigateOptions]):
                 state, shapes, self._people[part], self.vehicle, self._rules, self._scenery, self._trips[0]
             )
         self._replay(part, FRESH)
+        if self._chassis:
+            fresh = self.state[rows := self._rows(part, FRESH)]
+            self._chassis.place(rows, fresh["x"], fresh["y"], fresh["heading"])
 
     def advance(self, part: slice) -> None:
         state, shapes = self.state[part], self.shapes[part]
         if self.world.most_people:
             people.steer(state, shapes, self._people[part], self.vehicle, self._scenery)
+        if self._chassis:
+            rows = self._rows(part, RUNNING)
+            commands = np.empty((len(rows), self._chassis.substeps, 2))
+            motion.plan_commands(self.state[rows], commands)
+            self._plans[rows] = self._chassis.drive(rows, commands)
         records = self.vehicle, self._rules, self.settings, self._gains
         motion.advance(state, shapes, *records, self._scenery, self._trips, self._plans[part])
         if self.world.rules.weather:
@@ -150,7 +160,7 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             "people": self._people,
             "admitted": self._admitted,
             "memories": self._memories,
-        }
+        } | ({"chassis": self._chassis.states} if self._chassis else {})
 
     def task_metrics(self, ended: Array) -> dict[str, Array]:
         arrived = ended["outcome"] == Outcome.SUCCESS
@@ -189,7 +199,13 @@ class NavigateSimulator(Simulator[NavigateOptions]):
     def chart(self, index: int, size_px: int = MAP_PX) -> Chart:
         """The walls, obstacles and goal."""
         env = self.state[index]
-        chart = Chart(env["bounds"], size_px)
+        here, corners = np.array([env["x"], env["y"]]), env["bounds"].reshape(2, 2)
+        if (here < corners[0]).any() or (here > corners[1]).any():
+            reach_m = 4 * self.interface.vehicle.radius_m
+            corners = np.array(
+                [np.minimum(corners[0], here - reach_m), np.maximum(corners[1], here + reach_m)]
+            )
+        chart = Chart(corners.ravel(), size_px)
         chart.scenery(self.world.site.segments, self.world.site.discs)
         if self.routing and len(route := self.routing.routes.points(index)):
             chart.lines(route.view(float).reshape(1, -1, 2), GOAL)
@@ -227,6 +243,9 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         if (thread := threading.get_ident()) not in self._workspaces:
             self._workspaces[thread] = copy.deepcopy(self._workspaces[0])
         return self._workspaces[thread]
+
+    def _rows(self, part: slice, phase: int) -> Array:
+        return np.flatnonzero(self.state["phase"][part] == phase) + (part.start or 0)
 
     def _replay(self, part: slice, phase: int) -> None:
         if self._admitted.size:

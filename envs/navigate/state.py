@@ -56,6 +56,7 @@ class Rules:
     goal_radius_m: float
     leg_time_s: float
     water: bool
+    mujoco: bool
     randomized: bool
     shortest_period_s: float
     longest_period_s: float

@@ -66,12 +66,16 @@ def _rules(options: NavigateOptions, vehicle: Vehicle, room: Room | None) -> Rul
     shortest_s, longest_s = options.interface(vehicle).period_range_s
     randomized = options.randomization == "full"
     hard = options.physics == "full" if options.physics else bool(room and room.water)
+    afloat = vehicle.drive == "thrusters"
+    if hard and not afloat:
+        shortest_s = longest_s = options.interface(vehicle).period_s  # MuJoCo's step is fixed
     return Rules(
         length_scale=length_scale(vehicle),
         time_scale=time_scale(vehicle),
         goal_radius_m=options.goal_radius or goal_radius_m(vehicle),
         leg_time_s=LEG_TIME_S * time_scale(vehicle),
-        water=hard,
+        water=hard and afloat,
+        mujoco=hard and not afloat,
         randomized=randomized,
         shortest_period_s=shortest_s,
         longest_period_s=longest_s,

@@ -196,11 +196,9 @@ def test_reward_terms_are_equations_two_to_five():
 @pytest.mark.parametrize("shaping", [{}, "trainer"])
 def test_parking_and_circling_earn_less_than_arriving(shaping):
     if shaping == "trainer":
-        from tiller.algos.ppo_consistency import DEFAULTS
+        from tiller.envs.navigate.recipes import FIELD
 
-        shaping = {
-            name: it for name, it in DEFAULTS["navigate"].items() if name.endswith(("_reward", "_penalty"))
-        }
+        shaping = {name: it for name, it in FIELD.items() if name.endswith(("_reward", "_penalty"))}
 
     def earned(v, w, **options):
         envs, rewards = stage(at=(2.5, 1.5), **shaping, **options), []

@@ -1,0 +1,35 @@
+"""What a vehicle trains on unless flags say otherwise. Every trainer starts from these options."""
+
+from typing import Any
+
+from tiller.envs.navigate.options import LAKE_BOAT_M, NavigateOptions
+from tiller.envs.vehicles import Vehicle
+
+FIELD = {
+    "success_reward": 5.0,
+    "progress_reward": 0.1,
+    "turn_penalty": 0.05,
+    "margin": 0.25,
+    "drifting": 0.1,
+}
+MIX = {
+    "world": "mix",
+    "observe_surroundings": True,
+    "spread": 1.0,
+    "success_reward": 5.0,
+    "collision_penalty": 15.0,
+    "progress_reward": 0.2,
+    "clearance_penalty": 0.1,
+    "margin": 0.05,
+}
+
+
+def is_pool_boat(vehicle: Vehicle) -> bool:
+    """Whether it is like the paper's boat, and so trains on the paper's field."""
+    return vehicle.drive == "thrusters" and vehicle.length_m < LAKE_BOAT_M
+
+
+def training_options(vehicle: Vehicle) -> dict[str, Any]:
+    if is_pool_boat(vehicle):
+        return FIELD
+    return MIX | {"world": "lake"} if NavigateOptions.standard_test(vehicle)["world"] == "lake" else MIX
