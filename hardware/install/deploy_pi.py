@@ -19,14 +19,7 @@ from tiller.policies.file import PolicyFile
 
 PACKAGES = ("common", "envs", "hardware", "policies")
 LEFT_BEHIND = shutil.ignore_patterns("__pycache__", "rig", "shipped", "recordings")
-RUNTIME = (
-    "gymnasium",
-    "numpy",
-    "onnxruntime",
-    "opencv-python-headless",
-    "pydantic",
-    "tyro",
-)  # each device adds its own
+RUNTIME = ("gymnasium", "numpy", "onnxruntime", "pydantic", "tyro")  # each device adds its own
 LAUNCHER = """#!/bin/sh
 # Runs this release's deploy loop, with any of its flags.
 here=$(dirname "$(readlink -f "$0")")

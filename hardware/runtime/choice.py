@@ -30,7 +30,6 @@ def open_mission(robot: Robot, host: Host | None = None) -> PolicyMission:
 
 def _example_for(policy: str) -> str:
     name = load_driver(policy).interface.vehicle.name
-    name = "rover" if name == "turtlebot3" else name
     if not (EXAMPLES / f"{name}.toml").exists():
         raise UserError(f"{policy} is for the vehicle {name}, which has no example; give ROBOT=FILE.toml")
     return name

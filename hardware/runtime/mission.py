@@ -104,8 +104,10 @@ class Mission:
         elapsed_s = None if self._commanded_s is None else max(now_s - self._commanded_s, 0.0)
         if self._guard and self._scanner:
             time_s, ranges, angles = self._scanner.scan
-            timing = {"elapsed_s": elapsed_s, "age_s": max(now_s - time_s, 0.0)}
-            allowed = self._guard.limit(allowed, ranges=ranges, angles=angles, velocity=velocity, **timing)
+            age_s = max(now_s - time_s, 0.0)
+            allowed = self._guard.limit(
+                allowed, ranges=ranges, angles=angles, velocity=velocity, elapsed_s=elapsed_s, age_s=age_s
+            )
         elif self._guard:
             allowed = self._guard.limit_among(allowed, self._ranger_points(), velocity, elapsed_s)
         self.guarding, self._commanded_s = allowed != self._decision, now_s

@@ -14,7 +14,7 @@ import pytest
 
 from tiller.common.errors import UserError
 from tiller.hardware.install import deploy_pi
-from tiller.hardware.runtime.robot import EXAMPLES
+from tiller.hardware.runtime.robot import EXAMPLES, load_robot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the vehicle's computer runs Linux")
 
@@ -186,6 +186,7 @@ selftest.main(selftest.Choice(robot="robot.json"))
     ("name", "changes", "devices"),
     [
         ("rover", {"policy": "turtlebot3"}, {"gpiozero", "pyserial"}),
+        ("blueboat", {}, {"pymavlink", "pyserial"}),
         ("donkey", {"policy": "picar-line"}, {"smbus2", "opencv-python-headless"}),
     ],
 )
@@ -194,6 +195,21 @@ def test_a_bundle_asks_for_just_what_its_devices_need(robot, tmp_path, name, cha
     asked = {line.partition("==")[0] for line in (tmp_path / "requirements.txt").read_text().split()}
     assert asked == {*deploy_pi.RUNTIME, *devices}
     subprocess.run([sys.executable, "-c", WITH_ONLY_ITS_REQUIREMENTS], cwd=tmp_path, check=True)
+
+
+def test_a_bundle_takes_along_the_files_that_the_robot_file_names(tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/lap.waypoints").write_text(
+        "QGC WPL 110\n0\t1\t0\t16\t0\t0\t0\t0\t47\t8\t0\t1\n1\t0\t3\t16\t0\t0\t0\t0\t47.0002\t8\t0\t1\n"
+    )
+    text = (EXAMPLES / "blueboat.toml").read_text() + '\n[goals]\nkind = "mission"\nfile = "lap.waypoints"\n'
+    (tmp_path / "home/boat.toml").write_text(text)
+    deploy_pi.write_bundle(
+        load_robot(str(tmp_path / "home/boat.toml")).changed(policy="apf"), tmp_path / "sent"
+    )
+    shutil.rmtree(tmp_path / "home")
+    there = (tmp_path / "sent").rename(tmp_path / "there")
+    assert "47.0002" in Path(load_robot(str(there / "robot.json")).goals.file).read_text()
 
 
 def test_without_a_host_it_prints_its_usage(needs):
