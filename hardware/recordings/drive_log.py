@@ -23,7 +23,9 @@ def log_folder(path: Path) -> Path | None:
 def read_drive_log(folder: Path) -> Recording:
     header, vehicle = read_header(folder), read_robot(folder).vehicle
     try:
-        ticks = [tick | {"readings": _without_image(tick)} for tick in read_ticks(folder)]
+        ticks: list[dict[str, Any]] = [
+            tick | {"readings": _without_image(tick)} for tick in read_ticks(folder)
+        ]
         streams = _format_1(vehicle, ticks) if header["format"] == 1 else _raw_readings(ticks)
         if header.get("dry_run"):
             streams["missing"]["commands"] = "a dry run sends none"

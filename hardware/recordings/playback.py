@@ -43,8 +43,7 @@ def decisions(moments: Iterator[Moment], pilot: Pilot, vehicle: Vehicle) -> Iter
         reason = pilot.reason
         if guard:
             allowed = guard.limit(action, **{key: readings[key] for key in ("ranges", "angles", "velocity")})
-            if allowed != action:
-                reason = getattr(guard, "reason", None) or "an obstacle is inside the stopping distance"
+            reason = guard.reason or reason
         yield Decision(time_s, readings, recorded, action, allowed, reason)
 
 

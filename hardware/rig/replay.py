@@ -93,9 +93,10 @@ def from_bag(args: Args) -> Source:
     policy = load_driver(args.policy, "navigate", vehicle)
     if needs_camera(policy.interface):
         raise UserError(f"{args.policy} reads a camera, and only a bag's scans are replayed")
-    pilot, vehicle = Pilot(policy), vehicle or policy.interface.vehicle
-    for sentence in check_compatible(policy.interface, vehicle):
-        print(f"note: {sentence}")
+    vehicle = vehicle or policy.interface.vehicle
+    for sentence in (beyond := check_compatible(policy.interface, vehicle)):
+        print(f"note: {sentence}, so it would not be allowed to drive")
+    pilot = Pilot(policy, vehicle=None if beyond else vehicle)
     recording = open_recording(args.recording, args.topics, vehicle)
     if recording.scans and not recording.mount:
         print("note: no transform places the lidar, so it is taken to be as the vehicle's file says")
@@ -125,7 +126,7 @@ def modelled_path(vehicle: Vehicle, poses: Stream, commands: Stream) -> Array:
 def simulated_path(source: Source, world: str) -> Array:
     """The policy's own drive through a copy of the site."""
     from tiller.envs.evaluation import evaluate, trial_for  # loads Numba
-    from tiller.envs.navigate.worlds import ROOMS
+    from tiller.envs.navigate.rooms import ROOMS
 
     x, y, heading = source.poses.values[0].tolist()
     trip = {} if world in ROOMS else {"start": (x, y, math.degrees(heading)), "goal": source.last_waypoint[0]}
@@ -137,7 +138,7 @@ def simulated_path(source: Source, world: str) -> Array:
 
 
 def _check_world(source: Source, world: str) -> None:
-    from tiller.envs.navigate.worlds import ROOMS  # loads Numba
+    from tiller.envs.navigate.rooms import ROOMS  # loads Numba
 
     if not source.last_waypoint or (world in ROOMS and not ROOMS[world].start):
         raise UserError(
