@@ -20,6 +20,7 @@ CLOCK_DRIFT = 0.01  # between the robot's clock and ours
 CLOCK_STEP_S = 5.0  # a message that seems later than this shows that a clock was set
 LOOK_EVERY_S = 1.0  # at the graph, for why a topic is silent
 TF_WAIT_S = 2.0
+WHOLE_SHARE = 0.9  # of the widest scan; the rest of a narrower one would pass for lost returns
 WIDER = 1.05  # than the last scan, or than a whole turn
 WILDEST_TURN = 3.0  # times the vehicle's top turn rate; a TurtleBot3 reports far more as its heading wraps
 
@@ -112,6 +113,9 @@ class RosLidar(Scanner):
         span_rad = abs(scan.angle_increment) * len(scan.ranges)
         if len(scan.ranges) < 2 or not math.isfinite(scan.angle_min) or not 0 < span_rad < WIDER * math.tau:
             self.trouble = "its scans have no beams, or angles that are not radians"
+            return
+        if span_rad < WHOLE_SHARE * self._span_rad:
+            self.trouble = f"its scans cover only {math.degrees(span_rad):.0f} degrees"
             return
         angles = ros_messages.bearings_of(scan, self._mount)
         # A lidar's first scan is often only part of a turn.

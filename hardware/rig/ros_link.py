@@ -23,10 +23,9 @@ from tiller.hardware.runtime.robot import Robot
 
 STEP_S = Mission.tick_s
 BEAMS = 360
-PATIENCE_S = 90.0  # on the wall's clock, for a node to start on a busy computer
+PATIENCE_S = 60.0  # on the wall's clock, for a node to start on a busy computer
 LOCKSTEP_S = 2.0  # for an armed node's answer to one step
 IDLE_STEP_S = 0.04  # a disarmed node gives none
-MANY = 1000  # on the wall's clock, no number of commands ends a step early
 WATCHDOG_S = 5.0  # in simulated time, a busy computer that holds the node up is no fault
 MAP_POSE = (3.0, -2.0, 1.0)  # of the odometry's frame, in the map
 
@@ -115,7 +114,6 @@ class RosLink:
             "odom" not in self.silent and self._odometry(),
             scanning and "scan" not in self.silent and self._scan(),
             (LOCKSTEP_S if self._waits else IDLE_STEP_S) if setup.simulated else STEP_S,
-            setup.clock_steps if setup.simulated else MANY,
         )
         for self.commanded_s, v, w in news["commands"]:
             self.command = v, w

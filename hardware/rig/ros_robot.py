@@ -27,7 +27,7 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-PATIENCE_S = 60.0
+PATIENCE_S, BUSY_S = 60.0, 0.002
 
 
 def _stamp(time_s: float) -> Any:
@@ -76,8 +76,10 @@ class RosRobot:
         kind = TwistStamped if stamped else Twist
         self._base = stamped is not None and self._node.create_subscription(kind, "cmd_vel", self._obey, 10)
 
-    def step(self, time_s: float, odometry: Any, scan: Any, wait_s: float, commands: int) -> dict[str, Any]:
-        """Publish the readings and the time, and wait up to `wait_s` for so many commands, or other news."""
+    def step(self, time_s: float, odometry: Any, scan: Any, wait_s: float) -> dict[str, Any]:
+        """Publish the readings and the time, and wait `wait_s`: in simulated time, only for the answer."""
+        self._drain()
+        earlier = len(self._commands)
         if odometry:
             message = navigation.Odometry(child_frame_id="base_footprint")
             message.header.stamp, message.header.frame_id = _stamp(time_s), "odom"
@@ -90,9 +92,11 @@ class RosRobot:
             self._scan.publish(message)
         if self._clock:
             self._clock.publish(Clock(clock=_stamp(time_s)))
-        self._spin(
-            wait_s, until=lambda: len(self._commands) >= commands or self._stopped() or self._answered()
-        )
+            self._spin(wait_s, lambda: len(self._commands) > earlier or self._stopped() or self._answered())
+            while self._busy():  # it may have more ticks to run
+                self._executor.spin_once(BUSY_S)
+        else:
+            self._spin(wait_s, lambda: False)
         news = {"commands": self._commands, "said": self._said, "status": self._loop and self._loop.poll()}
         self._commands, self._said = [], []
         if self._answered():
@@ -129,6 +133,11 @@ class RosRobot:
         assert self._loop
         return int(Path(f"/proc/{self._loop.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
+    def _busy(self) -> bool:
+        if not self._loop or self._loop.poll() is not None:
+            return False
+        return Path(f"/proc/{self._loop.pid}/stat").read_text().rpartition(")")[2].split()[0] == "R"
+
     def _stopped(self) -> bool:
         return any(it.startswith("stopped") for it in self._said)
 
@@ -138,6 +147,13 @@ class RosRobot:
     def _obey(self, message: Any) -> None:
         twist = getattr(message, "twist", message)
         self._commands.append((time.monotonic(), twist.linear.x, twist.angular.z))
+
+    def _drain(self) -> None:
+        while True:
+            heard = len(self._commands) + len(self._said)
+            self._executor.spin_once(0)
+            if heard == len(self._commands) + len(self._said):
+                return
 
     def _spin(self, wait_s: float, until: Callable[[], object]) -> None:
         deadline_s = time.monotonic() + wait_s

@@ -120,7 +120,7 @@ def bad_streams_move_nothing(link):
         }
         scan["ranges"] = random.choice(odd, random.choice([0, 1, 2, 50])).tolist()
         link.time_s += 0.04
-        news = link.ask("step", link.time_s, odometry, scan, 0.01, 1)
+        news = link.ask("step", link.time_s, odometry, scan, 0.01)
         assert news["status"] is None, link.printed
         assert not any(v or w for _, v, w in news["commands"])
 
@@ -199,7 +199,8 @@ def test_the_watchdog_stops_it_under_a_frozen_loop_and_a_killed_one(ros, tmp_pat
 
 
 def test_a_missing_topic_is_named_with_the_way_to_mend_it_and_a_dry_run_sends_nothing(ros, tmp_path):
-    with RosLink(ROBOT, Room(), tmp_path, Setup(scan_topic="laser"), ["--dry-run"]) as link:
+    flags = ["--dry-run", "--ros-args", "-p", "use_sim_time:=true"]
+    with RosLink(ROBOT, Room(), tmp_path, Setup(scan_topic="laser"), flags) as link:
         link.wait(
             lambda: "nothing publishes /scan; for /laser, add --ros-args -r scan:=/laser" in link.printed
         )
