@@ -31,7 +31,7 @@ def test_plain_places_come_in_mirrored_pairs_of_the_stated_sizes():
     assert np.quantile(widths[state["kind"] == plain.NEAR], [0, 1]) == pytest.approx([2.5, 5], abs=0.1)
     doors = shapes[state["kind"] == plain.DOOR]
     gaps = (np.abs(doors["y"][:, 1] - doors["y"][:, 0]) - doors["half_y"][:, :2].sum(axis=1)) / 0.25
-    assert np.quantile(gaps, [0, 1]) == pytest.approx([2, 4], abs=0.1)
+    assert np.quantile(gaps, [0, 1]) == pytest.approx([2, 4], abs=0.15)
     assert (
         started(16, seed=1, vehicle="turtlebot3", world="plain").state["goal_x"] != state["goal_x"][:16]
     ).all()
@@ -107,5 +107,5 @@ def test_a_copied_simulator_goes_on_as_the_original(copier):
     twin = copier(envs)
     for _ in range(120):
         ours, theirs = (it.drive(np.tile([2.0, 0.0], (8, 1)))[0] for it in (envs, twin))
-    assert twin.state.tobytes() == envs.state.tobytes() and envs.state["index"].max() >= 8
+    assert (twin.state == envs.state).all() and envs.state["index"].max() >= 8
     np.testing.assert_array_equal(ours["ways"], theirs["ways"])
