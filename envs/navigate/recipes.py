@@ -18,6 +18,7 @@ MIX = {
     "spread": 1.0,
     "success_reward": 5.0,
     "collision_penalty": 15.0,
+    "speed_reward": 0.01,
     "progress_reward": 0.2,
     "clearance_penalty": 0.1,
     "margin": 0.05,

@@ -17,7 +17,7 @@ from tiller.envs.physics.shapes import CYLINDER, point_to_shape
 RADIUS_M = 0.25
 HEIGHT_M = 1.7
 SLOWEST_MPS, FASTEST_MPS = 0.5, 1.8
-STOPPING_SHARE = 0.12  # of a person's decisions
+STOPPING_SHARE = 0.15  # of a person's decisions
 WAYS_TRIED = 6
 LOOK_AHEAD_M = 12.0
 TURNING_S = 0.6  # to take up a new velocity
@@ -25,7 +25,7 @@ WANDER_MPS = 0.12  # of the velocity's random walk, over a second
 WALL_GAP_M = 0.05
 GIVING_WAY_M = 1.2  # between the surfaces
 YIELDING_SHARE = 0.5
-COMPANION_SHARE = 0.35
+COMPANION_SHARE = 0.45
 
 PERSON = np.dtype(
     [
@@ -117,7 +117,7 @@ def walk(
 def _decide(shape: Record, person: Record, scenery: Scenery, bounds: Array, stream: Record) -> None:
     """Stand for a while, or walk on a way that is open, turning no more than it takes."""
     person.wish_x = person.wish_y = 0.0
-    person.decides_in_s = uniform(stream, 1.0, 5.0)
+    person.decides_in_s = uniform(stream, 1.0, 9.0)
     if uniform(stream, 0, 1) < STOPPING_SHARE:
         return
     longest_m, best = 0.0, 0.0
