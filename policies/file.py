@@ -16,7 +16,7 @@ from tiller.policies.classical.memory import restarted
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
 import onnxruntime
 
-POLICY_FORMAT = 1
+POLICY_FORMAT = 2  # adds only keys that have defaults, so format 1 reads as it is
 FORMAT_KEY = "tiller.format"
 INTERFACE_KEY = "tiller.interface"
 CHECKSUM_KEY = "tiller.sha256"
@@ -67,7 +67,7 @@ def checksum(graph: bytes, stored: str = BLANK_CHECKSUM) -> str:
 def _read_interface(path: Path, graph: bytes, metadata: dict[str, str]) -> Interface:
     if FORMAT_KEY not in metadata or INTERFACE_KEY not in metadata:
         raise UserError(f"{path} is an ONNX file, but not a Tiller policy")
-    if metadata[FORMAT_KEY] != str(POLICY_FORMAT):
+    if metadata[FORMAT_KEY] not in map(str, range(1, POLICY_FORMAT + 1)):
         raise UserError(
             f"{path} has policy format {metadata[FORMAT_KEY]}; upgrade Tiller, which reads {POLICY_FORMAT}"
         )
