@@ -92,7 +92,7 @@ def manoeuvre(
         keys = ((rows // CELL_PX * to_go.shape[1] + columns // CELL_PX) * HEADINGS + headings).tolist()
         order = np.argsort(moved["rank"], kind="stable")
         fresh = []
-        for index in order[((clearance_m >= needed_m) & (moved["rank"] < 1e30))[order]].tolist():
+        for index in order[((clearance_m >= needed_m) & np.isfinite(moved["rank"]))[order]].tolist():
             if keys[index] not in visited:
                 visited.add(keys[index])
                 fresh.append(index)

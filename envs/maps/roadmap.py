@@ -28,7 +28,8 @@ BLOCKS = (
 RIDGE_BEND = 0.3  # the fall in the clearance's slope that marks the middle of a gap
 COMFORT_WIDTHS = 1.0  # beyond the radius; nearer to a wall, a metre costs more
 SQUEEZE_WIDTHS = 0.58  # with less clearance than this, a way counts as blocked
-BLOCKED_COST = 30.0  # of a metre
+# What a metre costs beyond its length: near a wall, at the very closest, and where the way is blocked.
+HUGGING_COST, GRAZING_COST, BLOCKED_COST = 2.0, 8.0, 30.0
 JOINING_WIDTHS = 2.5  # how far an end of a route may be from the graph
 EDGE_SHARES = np.linspace(0, 1, 5)
 NOWHERE = -1
@@ -82,8 +83,9 @@ class Roadmap:
         """Of a metre at each clearance."""
         vehicle = self.vehicle
         tight = np.maximum((self._comfort_m - clearance_m) / (self._comfort_m - vehicle.width_m / 2), 0) ** 2
-        cost = 1 + 2 * tight + 8 * (tight * tight) ** 2
-        return np.where(clearance_m < SQUEEZE_WIDTHS * vehicle.width_m, self.blocked_cost, cost)
+        tight = np.minimum(tight, 1)
+        cost = 1 + HUGGING_COST * tight + GRAZING_COST * (tight * tight) ** 2
+        return np.asarray(cost + self.blocked_cost * (clearance_m < SQUEEZE_WIDTHS * vehicle.width_m))
 
     def ends(self, start: complex, goal: complex) -> tuple[int, int] | None:
         """The nodes at which a route between two points joins the graph, if there is one."""
@@ -110,7 +112,7 @@ class Roadmap:
         rows, columns = np.divmod(self._ridge, self.clearance_m.shape[1])
         np.minimum.at(grid, (rows // CELL_PX, columns // CELL_PX), costs[len(costs) - len(rows) :])
         for _ in range(2):
-            beside = cv2.erode(grid, np.ones((3, 3), np.uint8)) + 3 * CELL_PX * self.pixel_m
+            beside = cv2.erode(grid, np.ones((3, 3), np.uint8), borderType=cv2.BORDER_REPLICATE) + 3 * CELL_PX * self.pixel_m
             grid = np.where(np.isfinite(grid), grid, beside)
         return np.asarray(grid)
 
