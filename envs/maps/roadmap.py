@@ -52,8 +52,8 @@ class Roadmap:
         """They make a way dear and do not shut it, since they may move."""
         changed = copy.copy(self)
         changed.blocked_cost, changed._graph = blocked_cost, self._graph.copy()
-        stale = self._graph.data > BLOCKED_COST * self.pixel_m / len(EDGE_SHARES) / 2
-        stale &= self.clearance_at(self.points)[self._tails] < self.vehicle.width_m
+        # The edges whose cost may change: squeezes, and those near the obstacles.
+        stale = self.clearance_at(self.points)[self._tails] < self.vehicle.width_m
         if len(points):
             rows, columns = self.pixels(points)
             reach = math.ceil(self._comfort_m / self.pixel_m)
