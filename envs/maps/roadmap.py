@@ -112,7 +112,10 @@ class Roadmap:
         rows, columns = np.divmod(self._ridge, self.clearance_m.shape[1])
         np.minimum.at(grid, (rows // CELL_PX, columns // CELL_PX), costs[len(costs) - len(rows) :])
         for _ in range(2):
-            beside = cv2.erode(grid, np.ones((3, 3), np.uint8), borderType=cv2.BORDER_REPLICATE) + 3 * CELL_PX * self.pixel_m
+            beside = (
+                cv2.erode(grid, np.ones((3, 3), np.uint8), borderType=cv2.BORDER_REPLICATE)
+                + 3 * CELL_PX * self.pixel_m
+            )
             grid = np.where(np.isfinite(grid), grid, beside)
         return np.asarray(grid)
 

@@ -13,6 +13,7 @@ from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps.floor import Floor
 from tiller.envs.maps.goals import LOOKAHEAD_MARKS, MARK, Goals, as_points, follow, mark_route, mark_spacing_m
+from tiller.envs.maps.hidden import HiddenSolids
 from tiller.envs.maps.map_file import read_map
 from tiller.envs.maps.planner import NO_POINTS, Planner
 from tiller.envs.maps.roadmap import BLOCKED_COST
@@ -174,7 +175,8 @@ class PlannedRoute(Goals):
         self._period_s = self.vehicle.period_s if period is None else period
         if not 0 < self._period_s < math.inf:
             raise UserError(f"period is a positive number of seconds, not {period}")
-        self._floor = read_map(Path(map_file), self.vehicle, skip_missing)[0]
+        self._floor, site = read_map(Path(map_file), self.vehicle, skip_missing)
+        self._hidden = HiddenSolids(site)
         self._routes = Routes(self._floor, self.vehicle, 1)
         super().__init__(goal_radius_m or default_goal_radius_m(self.vehicle), arrival_share)
         self.go_to(destination)
@@ -202,6 +204,11 @@ class PlannedRoute(Goals):
         self._heading = pose[2]
         self._scan = None if ranges is None else clean_scan(self.vehicle, ranges, angles)
         return super().goal(pose)
+
+    def with_hidden(self, pose: Sequence[float], ranges: Any, angles: Any) -> Array:
+        """The ranges, shortened to any solid of a Gazebo world that the lidar passes over or under."""
+        beams = clean_scan(self.vehicle, ranges, angles).beams
+        return self._hidden.added_to(np.asarray(ranges, float), beams.angles, pose, lidar_of(self.vehicle))
 
     def _aim(self, here: complex) -> complex | None:
         if not self._calls and not self._routes.begin(0, here, self._heading, self._destination, 0.0):

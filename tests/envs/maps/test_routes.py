@@ -176,3 +176,20 @@ def test_the_simulators_aims_are_the_robots_goals(three_doors):
         env["x"], env["y"] = env["x"] + 0.1 * math.cos(bearing), env["y"] + 0.1 * math.sin(bearing)
         state["steps"], state["time_s"] = state["steps"] + 1, state["time_s"] + 0.1
     assert (env["aim_x"], env["aim_y"], state["aim_x"][0]) == (9, 8, 0)
+
+
+def test_solids_under_the_lidar_are_added_to_its_scan(tmp_path):
+    shapes = {
+        "2 0": "<box><size>1 1 0.1</size></box>",
+        "0 3": "<cylinder><length>0.1</length></cylinder>",
+        "0 -3": "<box/>",
+    }
+    models = "".join(
+        f"<model><pose>{at} 0</pose><link><collision><geometry>{it}</geometry></collision></link></model>"
+        for at, it in shapes.items()
+    )
+    (tmp_path / "a.world").write_text(f"<sdf><world>{models}</world></sdf>")
+    route, ranges = PlannedRoute(tmp_path / "a.world", RACECAR, (5, 5)), np.full(360, 9.0)
+    ranges[1] = math.nan
+    added = route.with_hidden((0, 0, math.pi / 2), ranges, np.radians(np.arange(360)))
+    np.testing.assert_allclose(added[[0, 1, 90, 180, 270]], [2, math.nan, 9, 9, 1.5])
