@@ -21,12 +21,16 @@ def log_folder(path: Path) -> Path | None:
 
 
 def read_drive_log(folder: Path) -> Recording:
-    header, vehicle = read_header(folder), read_robot(folder).vehicle
+    header, robot = read_header(folder), read_robot(folder)
+    vehicle = robot.vehicle
     try:
         ticks: list[dict[str, Any]] = [
             tick | {"readings": _without_image(tick)} for tick in read_ticks(folder)
         ]
         streams = _format_1(vehicle, ticks) if header["format"] == 1 else _raw_readings(ticks)
+        if robot.localizer and robot.localizer.kind == "lidar":
+            # Its speeds are means since the scan before, which would pass for a delay. Its poses are on time.
+            streams.pop("velocities", None)
         if header.get("dry_run"):
             streams["missing"]["commands"] = "a dry run sends none"
         else:
