@@ -33,7 +33,7 @@ class Args:
     recording: Positional[Path]
     """A drive's folder, a ROS 2 bag or a ROS 1 bag."""
     out: Path
-    """The vehicle file to write. The plot goes beside it, as a PNG."""
+    """The vehicle file to write. The plot goes beside it, as NAME-fit.png."""
     vehicle: str | None = None
     """The preset or file to start from. None is the vehicle that a drive log names."""
     topics: Topics = field(default_factory=Topics)
@@ -126,8 +126,8 @@ def main(args: Args) -> None:
     remarks = {key: f"fitted; was {_stated(vehicle, key):g}" for key in fit.figures}
     heading = [f"{vehicle.name}, fitted to {args.recording.resolve().name}.", *lines[len(fit.figures) :]]
     write_text(args.out, vehicle_text(heading, table, remarks))
-    plot(fit.traces, args.out.with_suffix(".png"))
-    print(*lines, f"wrote {args.out} and {args.out.with_suffix('.png')}", sep="\n")
+    plot(fit.traces, picture := args.out.with_name(f"{args.out.stem}-fit.png"))
+    print(*lines, f"wrote {args.out} and {picture}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -102,7 +102,9 @@ class RosBase(Base):
         if self._commands.publisher or not takers:
             raise Stop(f"base: nothing subscribes to {topic}{self._ros.remap_hint(TOPIC, *STAMPED)}")
         who = " and ".join(f"{name} takes {kind.rpartition('/')[2]}" for kind, name in sorted(takers.items()))
-        raise Stop(f"base: on {topic}, {who}; choose with --stamped True or --stamped False")
+        known = takers.keys() & STAMPED
+        way = "choose with --stamped True or --stamped False" if known else "it must be Twist or TwistStamped"
+        raise Stop(f"base: on {topic}, {who}; {way}")
 
     def arm(self, now_s: float) -> None:
         self._armed, self._sent_s = True, time.monotonic()

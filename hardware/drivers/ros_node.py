@@ -46,7 +46,7 @@ def start_node(name: str, ros_args: tuple[str, ...] = (), **options: Any) -> Any
         rclpy.init(args=[name, *ros_args], signal_handler_options=SignalHandlerOptions.NO)
         return rclpy.create_node(name, **options)
     except RuntimeError as error:
-        raise UserError(f"ROS did not start: {error}") from None
+        raise UserError(f"ROS did not start: {type(error).__name__}: {error}") from None
 
 
 def end_node(node: Any) -> None:

@@ -96,7 +96,7 @@ class RosLidar(Scanner):
         self._topic = Topic(self._ros, "scan", "sensor_msgs/msg/LaserScan")
         yaw_deg = self._lidar.yaw_deg if settings.yaw_deg is None else settings.yaw_deg
         self._mount = Mount(0, 0, math.radians(yaw_deg), settings.upside_down)
-        self._placed, self._offset, self._grid = settings.yaw_deg is not None, 0j, np.zeros(0)
+        self._placed, self._offset, self._grid = ("", ""), 0j, np.zeros(0)
         self._span_rad = 0.0
         self._waited_for_tf_s, self._warned, self._fresh = math.inf, False, False
 
@@ -131,14 +131,13 @@ class RosLidar(Scanner):
 
     def _find_mount(self, frame: str) -> bool:
         """False while tf may yet say."""
-        if self._placed:
+        frames = self._ros.base_frame, ros_messages.frame_name(frame)
+        if self.settings.yaw_deg is not None or frames == self._placed:
             return True
-        if (matrix := self._ros.transform(self._ros.base_frame, frame)) is not None:
-            self._mount, self._placed, self._grid = ros_messages.mount_of(matrix), True, np.zeros(0)
-            if (
-                ros_messages.frame_name(frame) != self._ros.base_frame
-            ):  # such a scan says nothing of its place
-                self._offset = self._mount.offset(self.robot.vehicle)
+        if (matrix := self._ros.transform(*frames)) is not None:
+            self._mount, self._placed, self._grid = ros_messages.mount_of(matrix), frames, np.zeros(0)
+            # A scan in the base's own frame says nothing of where the lidar is.
+            self._offset = self._mount.offset(self.robot.vehicle) if frames[0] != frames[1] else 0j
             return True
         self._waited_for_tf_s = min(self._waited_for_tf_s, time.monotonic() + TF_WAIT_S * self._ros.has_tf)
         if time.monotonic() < self._waited_for_tf_s:

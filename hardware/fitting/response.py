@@ -23,6 +23,7 @@ DELAY_GRID_S = 0.05
 MIN_SAMPLES = 10
 MIN_EXPLAINED = 0.5  # of the motion's mean square; with less, the commands are not what moved the vehicle
 NOISE_FLOOR = 0.01  # of the largest command: no model is trusted more finely, however clean the data
+MAX_INDEPENDENT = 500  # samples; with more, the model's own small faults would pass for findings
 OUTLIER_SIGMAS = 3.0
 SIGNIFICANT = 12.0  # a rise in chi squared that chance does not give
 CLEARLY = 0.1  # one model beats another if it leaves this much less noise, as a share
@@ -100,7 +101,7 @@ class Problem:
             # Neighbouring errors are alike, and so count for less than their number.
             likeness = np.clip(misses[1:] @ misses[:-1] / (misses @ misses + 1e-30), 0, 0.9)
             self._sigmas[axis] = math.sqrt(noise + floor)
-            self._repeats[axis] = (1 + likeness) / (1 - likeness)
+            self._repeats[axis] = max((1 + likeness) / (1 - likeness), len(misses) / MAX_INDEPENDENT)
 
     @property
     def noise(self) -> float:

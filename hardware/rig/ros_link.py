@@ -55,6 +55,7 @@ class RosLink:
         self.time_s, self.command, self.commanded_s = 100.0, (0.0, 0.0), -math.inf
         self.said: list[str] = []
         self.silent: set[str] = set()  # of scan, odom and clock
+        self.scan_age_s = 0.0
         self.exit_status: int | None = None
         self._lidar, self._random = lidar_of(robot.vehicle), np.random.default_rng(seed)
         self._pivot_m, self._scan_s = robot.vehicle.pivot_m, robot.vehicle.period_s
@@ -215,7 +216,7 @@ class RosLink:
             0, lidar.noise_m, count
         )
         ranges[np.isnan(ranges) | (self._random.random(count) < lidar.dropout)] = 0
-        angles = {"angle_min": first_rad, "angle_increment": step_rad}
+        angles = {"angle_min": first_rad, "angle_increment": step_rad, "age_s": self.scan_age_s}
         return angles | {
             "range_min": lidar.min_range_m,
             "range_max": lidar.range_m,

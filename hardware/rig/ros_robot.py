@@ -87,8 +87,9 @@ class RosRobot:
             message.twist.twist.linear.x, message.twist.twist.angular.z = map(float, odometry[3:])
             self._odom.publish(message)
         if scan:
+            stamp = _stamp(time_s - scan.pop("age_s", 0))
             message = LaserScan(**scan | {"ranges": array("f", scan["ranges"])})
-            message.header.stamp, message.header.frame_id = _stamp(time_s), "base_scan"
+            message.header.stamp, message.header.frame_id = stamp, "base_scan"
             self._scan.publish(message)
         if self._clock:
             self._clock.publish(Clock(clock=_stamp(time_s)))

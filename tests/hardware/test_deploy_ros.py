@@ -149,6 +149,7 @@ CHECKS = [
     bad_goals_move_nothing,
     stops_when(lambda link: link.silent.add("odom"), "odometry: no reading on /robot/odom"),
     stops_when(lambda link: vars(link.world).update(yaw_radps=math.nan), "odometry: it holds values"),
+    stops_when(lambda link: vars(link).update(scan_age_s=2), "lidar: /robot/laser comes"),
     stops_when(blind, "lidar: it is blind"),
     stops_when(lambda link: link.silent.add("clock"), "simulated time stands still"),
     stops_when(rewind, "simulated time went back"),
@@ -167,7 +168,7 @@ def test_each_fault_stops_it_and_it_drives_again_once_that_is_mended(ros, tmp_pa
     with RosLink(ROBOT, Room(), tmp_path, setup, flags) as link:
         for check in CHECKS:
             check(link)
-            link.world, link.silent = Room(), set()
+            link.world, link.silent, link.scan_age_s = Room(), set(), 0
             link.call("stop")
         get_under_way(link)
         assert link.ask("peak_memory_mb") < 150

@@ -18,7 +18,7 @@ def test_a_bag_becomes_a_vehicle_file_and_a_plot(tmp_path, capsys):
     assert (mine.lidar.noise_m, mine.lidar.dropout) == pytest.approx((0.015, 0.04), rel=0.1)
     assert (mine.max_accel_mps2, mine.lidar.sectors) == (stock.max_accel_mps2, stock.lidar.sectors)
     assert "left alone: max_accel_mps2" in capsys.readouterr().out
-    assert out.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "mine-fit.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("name", preset_files())
