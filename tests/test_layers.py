@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,12 @@ def test_imports_run_one_way(folder):
     assert used <= MAY_IMPORT[folder] | {folder}
 
 
+def test_an_install_holds_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = (path.parent.relative_to(ROOT) for it in MAY_IMPORT for path in (ROOT / it).rglob("__init__.py"))
+    assert sorted(listed) == sorted(".".join(("tiller", *folder.parts)) for folder in found)
+
+
 def test_no_script_imports_another():
     used = {
         name[1]
@@ -47,6 +54,7 @@ def test_no_script_imports_another():
 def test_policies_load_without_the_heavy_packages():
     program = """
 import sys
+import tomllib
 from tiller import policies
 for path in policies.pilot.SHIPPED.glob("*.onnx"):
     policies.load(path.stem)
