@@ -134,8 +134,9 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
         "minibatches": 8,
         "curriculum": "none",
         "critic_hints": True,
-        "learning_rate": 1.5e-3,
-        "gamma": 0.985,
+        "overlap": False,  # under little noise, a policy that is one update old learns worse
+        "learning_rate": 2e-3,
+        "gamma": 0.98,
         "noise": 0.4,
         "final_noise": 0.2,
         "consistency": 0.03,
