@@ -20,6 +20,7 @@ from tiller.envs.vehicles import Vehicle
 MAX_BATCH = 512
 MAX_BATCH_BYTES = 16 << 20  # of observations
 TRACED_AT_ONCE = 8 * MAX_BATCH  # episodes whose every step is in memory
+LEAST_FRAMES = 25  # of an episode in a video, so that a quick crash shows beside a long time-out
 HELD_FRAMES = 8  # at an episode's end: long enough to read the outcome
 # Options that say where on a map a trip is, and so follow that map into an evaluation.
 MAP_OPTIONS = ("scale", "start", "goal", "protocol")
@@ -242,8 +243,8 @@ def film(trial: Trial, episodes: int, max_frames: int | None = None) -> Iterator
 
 def film_traces(traces: Sequence[tuple[Trial, Trace]], max_frames: int | None = None) -> Iterator[Array]:
     steps = sum(len(trace.path) for _, trace in traces)
-    stride = -(-steps // (max_frames or steps))
     for trial, trace, simulator in staged(traces):
+        stride = min(-(-steps // (max_frames or steps)), -(-len(trace.path) // LEAST_FRAMES))
         for step, ended in enumerate(replay(simulator, trial.seed, trace)):
             if ended or step % stride == 0:
                 yield from [simulator.draw(0)] * (HELD_FRAMES if ended else 1)
