@@ -138,12 +138,14 @@ def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
     _refuse_changed_meaning(policy.interface, settings)
     if caveat := (vehicle or policy.interface.vehicle).missing_dynamics():
         print(f"warning: {caveat}", file=sys.stderr)
+    if args.world and settings.get("pedestrians"):
+        raise UserError("--pedestrians takes the world's place; leave out --world")
     if args.guard:
         policy = Guarded(policy, vehicle)
     every = (
         trial_for(policy, vehicle, args.seed, world=world, **settings) for world in args.world or (None,)
     )
-    trials = {it.options.world: replace(it, first_episode=args.episode or 0) for it in every}
+    trials = {it.world: replace(it, first_episode=args.episode or 0) for it in every}
     for trial in list(trials.values())[1:]:
         trial.simulator(1)  # a mistake in the last world should not wait for the others
     return trials

@@ -45,6 +45,11 @@ class Trial:
     threads: int | None = None
     first_episode: int = 0
 
+    @property
+    def world(self) -> str:
+        """Its name or file. A recording of pedestrians takes the world's place."""
+        return getattr(self.options, "pedestrians", None) or self.options.world
+
     def simulator(self, episodes: int, batch: int = MAX_BATCH) -> Simulator[Any]:
         row_bytes = sum(part.nbytes for part in self.policy.interface.blank_observation(1).values())
         batch = max(1, min(episodes, batch, MAX_BATCH_BYTES // row_bytes))

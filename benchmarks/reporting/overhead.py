@@ -45,7 +45,7 @@ def outcome_name(outcome: Outcome) -> str:
 
 def save_sheet(traces: Sequence[tuple[Trial, Trace]], title: str, path: Path) -> None:
     """A panel an episode: its path, and the vehicle and the obstacles as they stood at the end."""
-    names = short_names({trial.options.world for trial, _ in traces})
+    names = short_names({trial.world for trial, _ in traces})
     legend = {"start": START}
     growth = max(1.0, 2.0 / len(traces))
     inches = growth * SHEET_INCHES[0], growth * SHEET_INCHES[1]
@@ -59,7 +59,7 @@ def save_sheet(traces: Sequence[tuple[Trial, Trace]], title: str, path: Path) ->
             draw_path(panel, trace, PATH_COLOUR)
             ending = outcome_name(trace.outcome)
             legend[ending] = ENDINGS[trace.outcome] | {"ls": ""}
-            where = f"{names[trial.options.world]}, episode {trace.episode}"
+            where = f"{names[trial.world]}, episode {trace.episode}"
             panel.set_title(f"{where}\n{ending} after {trace.final['time_s']:.1f} s", fontsize=9)
         panels[0].figure.suptitle(title)
         add_legend(panels[0].figure, legend)
@@ -67,7 +67,7 @@ def save_sheet(traces: Sequence[tuple[Trial, Trace]], title: str, path: Path) ->
 
 def save_maps(worlds: Sequence[tuple[Trial, list[Trace]]], title: str, path: Path) -> None:
     """A panel a map file, whole and in its own coordinates, with these trips on it."""
-    names = short_names({trial.options.world for trial, _ in worlds})
+    names = short_names({trial.world for trial, _ in worlds})
     columns = math.ceil(math.sqrt(len(worlds)))
     inches = max(MAP_INCHES[0] / columns, SHEET_INCHES[0]), max(MAP_INCHES[1] / columns, SHEET_INCHES[1])
     legend = {"start": START}
@@ -83,7 +83,7 @@ def save_maps(worlds: Sequence[tuple[Trial, list[Trace]]], title: str, path: Pat
             counts = Counter(outcome_name(trace.outcome) for trace in traces)
             tally = ", ".join(f"{name} {count}" for name, count in counts.most_common())
             left_out = f"\nfiles missing: {len(site.missing)}" if site and site.missing else ""
-            panel.set_title(f"{names[trial.options.world]}: {tally}{left_out}", fontsize=9)
+            panel.set_title(f"{names[trial.world]}: {tally}{left_out}", fontsize=9)
         if len(panels) == 1:
             width_m, height_m = np.ptp([panel.get_xlim(), panel.get_ylim()], axis=1)
             shape = np.array([width_m, height_m]) / max(width_m, height_m)

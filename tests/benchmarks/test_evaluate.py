@@ -21,6 +21,7 @@ from tiller.envs.evaluation import judge, pooled, trial_for
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import PRESETS, load_vehicle
 from tiller.policies import load, load_driver
+from tiller.policies.file import POLICY_FORMAT
 from tiller.policies.pilot import SHIPPED
 
 
@@ -79,6 +80,7 @@ def test_a_mistake_is_one_line_and_a_failure():
         ("--policy usv --drifting 2", "less than or equal to 1"),
         ("--policy line --state binned", "are for --state rows"),
         ("--policy usv-lidar --vehicle jackal", "the policy is for a vehicle whose length_m"),
+        ("--policy jackal --pedestrians hotel.txt --world field", "leave out --world"),
         ("--policy line --guard", "the guard needs Navigate's lidar"),
         ("--policy usv --picture map.doc", "ends in .png, .pdf or .svg"),
         ("--policy usv --picture failures.png --failures", "two of these flags would write"),
@@ -197,7 +199,7 @@ def test_the_picture_shows_what_the_lidar_misses_and_the_result_what_is_missing(
 def test_damaged_foreign_and_newer_policy_files_are_refused(tmp_path):
     path, whole = tmp_path / "policy.onnx", (SHIPPED / "usv-lidar.onnx").read_bytes()
     newer, foreign = onnx.load_from_string(whole), onnx.load_from_string(whole)
-    newer.metadata_props[0].value = "2"
+    newer.metadata_props[0].value = str(POLICY_FORMAT + 1)
     foreign.ClearField("metadata_props")
     flipped = bytearray(whole)
     flipped[len(whole) // 2] ^= 0x40
@@ -205,7 +207,7 @@ def test_damaged_foreign_and_newer_policy_files_are_refused(tmp_path):
         (whole[: len(whole) // 2], "damaged"),
         (b"", "damaged"),
         (flipped, "damaged"),
-        (newer.SerializeToString(), "policy format 2; upgrade"),
+        (newer.SerializeToString(), f"policy format {POLICY_FORMAT + 1}; upgrade"),
         (foreign.SerializeToString(), "not a Tiller policy"),
     ]:
         path.write_bytes(content)
