@@ -4,27 +4,30 @@ import json
 import platform
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import PositiveFloat, PositiveInt
 
 from tiller.benchmarks.timing.stopwatch import Row
-from tiller.common.errors import UserError, reported
+from tiller.common.errors import needs, reported
 from tiller.common.flags import parse
 
-Spec = Literal["simulators", "maps", "calls", "startup", "trainers", "transfer"]
+Section = Literal["simulators", "maps", "calls", "startup", "commands", "trainers", "transfer"]
 TaskName = Literal["navigate", "car2d", "line", "lane"]
 
 
 @dataclass
 class Args:
-    """Time Tiller beside ir-sim, EnvPool and Stable-Baselines3."""
+    """Time Tiller beside ir-sim, EnvPool, Stable-Baselines3 and, where it is installed, SBX."""
 
-    parts: tuple[Spec, ...] = get_args(Spec)
+    parts: tuple[Section, ...] = get_args(Section)
     """What to time. transfer is no timing: it drives usv-lidar inside ir-sim."""
     tasks: tuple[TaskName, ...] = get_args(TaskName)
-    """Whose simulators, calls and trainers."""
+    """Whose simulators, calls, commands and trainers."""
+    scripts: tuple[str, ...] = ()
+    """Race only these trainers, such as sac. None given is all."""
     seconds: PositiveFloat = 1.0
     """How long to repeat each quick call."""
     seeds: PositiveInt = 3
@@ -39,22 +42,27 @@ class Args:
     """Print a JSON object a line, in place of the table."""
 
 
+def _timers(module: str) -> Any:
+    """Each part needs only its own peers."""
+    with needs("bench"):
+        return import_module(f"tiller.benchmarks.timing.{module}")
+
+
 def run(args: Args) -> None:
-    try:
-        from tiller.benchmarks.timing import calls, simulators, trainers
-    except ModuleNotFoundError as error:
-        raise UserError(f"the peer {error.name} is missing; install Tiller's bench extra") from None
     from tiller.envs.core.jit import announce_compiling
     from tiller.envs.core.simulator import usable_cores
 
     announce_compiling()
     parts: dict[str, Callable[[], Iterator[Row]]] = {
-        "simulators": lambda: simulators.simulators(args.tasks, args.seconds),
-        "maps": lambda: simulators.maps(args.barn, args.seconds),
-        "calls": lambda: calls.calls(args.tasks, args.seconds),
-        "startup": calls.startup,
-        "trainers": lambda: trainers.trainers(args.tasks, args.seeds, args.limit_seconds),
-        "transfer": lambda: simulators.transfer(args.transfer_episodes),
+        "simulators": lambda: _timers("simulators").simulators(args.tasks, args.seconds),
+        "maps": lambda: _timers("simulators").maps(args.barn, args.seconds),
+        "calls": lambda: _timers("calls").calls(args.tasks, args.seconds),
+        "startup": lambda: _timers("calls").startup(),
+        "commands": lambda: _timers("commands").commands(args.tasks, args.seeds),
+        "trainers": lambda: _timers("trainers").trainers(
+            args.tasks, args.scripts, args.seeds, args.limit_seconds
+        ),
+        "transfer": lambda: _timers("simulators").transfer(args.transfer_episodes),
     }
     if not args.json:
         print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}\n")

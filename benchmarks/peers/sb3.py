@@ -1,11 +1,12 @@
-"""Stable-Baselines3, tuned, on our own batched simulators: the peer for every trainer."""
+"""Stable-Baselines3 and SBX, its port to JAX, on our own batched simulators: the trainers' peers."""
 
 import time
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
-import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
@@ -23,6 +24,8 @@ from tiller.envs.sb3 import SB3VecEnv
 from tiller.envs.tasks import TASKS
 
 PLANNED_STEPS = 20_000_000  # DQN's exploration_fraction is a share of these
+
+Algorithm = Literal["PPO", "DQN", "DDPG", "TD3", "SAC"]
 
 
 def joined(observation: Observation) -> Array:
@@ -87,15 +90,29 @@ class SmallConvolutions(BaseFeaturesExtractor):  # type: ignore[misc]
 class Peer:
     """An algorithm's settings, under Stable-Baselines3's own names."""
 
-    algorithm: Literal["PPO", "DQN", "DDPG"]
+    algorithm: Algorithm
     envs: int
     network: dict[str, Any]
     settings: dict[str, Any]
-    noise: float = 0.0  # DDPG's deviation
+    noise: float = 0.0  # of DDPG's and TD3's exploration
 
-    def build(self, envs: Joined, seed: int) -> Any:
+    def entries(self, args: RunArgs) -> dict[str, tuple[str, int]]:
+        """Each way to run it, as a library and its threads. Small networks can be faster on one thread."""
+        entries = {
+            f"Stable-Baselines3, {it} thread(s)": ("stable_baselines3", it) for it in (1, args.threads)
+        }
+        has_images = any(it.dtype == "uint8" for it in args.task.interface().observation.values())
+        if find_spec("sbx") and not has_images:  # its PPO has no convolutions
+            entries["SBX"] = "sbx", args.threads
+        return entries
+
+    def build(self, library: str, envs: Joined, seed: int) -> Any:
         policy, settings = "MlpPolicy", dict(self.settings)
-        network = self.network | {"activation_fn": nn.ReLU}
+        network: dict[str, Any] = self.network | {
+            "activation_fn": import_module("flax.linen").relu if library == "sbx" else nn.ReLU
+        }
+        if library == "sbx" and self.algorithm == "DQN":
+            network["n_units"] = network.pop("net_arch")[0]
         if envs.observation_space.dtype == np.uint8:
             policy, network["features_extractor_class"] = "CnnPolicy", SmallConvolutions
         if self.algorithm == "DQN":
@@ -104,7 +121,7 @@ class Peer:
             settings |= {"buffer_size": 300_000, "learning_starts": 2000}
         if self.noise:
             settings["action_noise"] = BatchNoise((self.envs, *envs.action_space.shape), self.noise)
-        learner = getattr(sb3, self.algorithm)
+        learner = getattr(import_module(library), self.algorithm)
         return learner(policy, envs, **settings, policy_kwargs=network, seed=seed, device="cpu")
 
 
@@ -139,11 +156,11 @@ class Referee(BaseCallback):  # type: ignore[misc]
         return not self.reached and self.seconds < self._limit_s
 
 
-def seconds_to_success(peer: Peer, args: RunArgs, limit_s: float) -> tuple[float, bool]:
+def seconds_to_success(peer: Peer, library: str, args: RunArgs, limit_s: float) -> tuple[float, bool]:
     """The peer's training time to `args.stop_at_success` on the same task, and whether it got there."""
     torch.set_num_threads(args.threads)
     simulator = TASKS[args.env].simulator(peer.envs, args.task)
     simulator.configure(threads=args.threads, action_repeat=args.action_repeat)
     referee = Referee(args, simulator, limit_s)
-    peer.build(Joined(simulator), args.seed).learn(PLANNED_STEPS, referee)
+    peer.build(library, Joined(simulator), args.seed).learn(PLANNED_STEPS, referee)
     return referee.seconds, referee.reached

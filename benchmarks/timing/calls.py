@@ -22,6 +22,7 @@ SHIPPED = {"navigate": "usv", "car2d": "car", "line": "line", "lane": "lane"}
 # The usual size, and ten times as many beams and pixels.
 SENSORS = ((682, 640, 480), (6820, 2024, 1518))
 EPISODES = {"navigate": 500, "car2d": 50, "line": 100, "lane": 20}
+FILMED_EPISODES = 3
 
 
 def calls(tasks: Sequence[str], seconds: float) -> Iterator[Row]:
@@ -39,9 +40,11 @@ def calls(tasks: Sequence[str], seconds: float) -> Iterator[Row]:
             yield Row(f"{name}: evaluate {count:,} episodes", took_s, "s")
         with tempfile.TemporaryDirectory() as folder:
             for suffix in ("gif", "mp4"):
-                filmed = evaluate.Args(name, episodes=3, video=Path(folder, f"video.{suffix}"))
+                filmed = evaluate.Args(name, episodes=FILMED_EPISODES, video=Path(folder, f"video.{suffix}"))
                 yield Row(
-                    f"{name}: 3 episodes as {suffix}", seconds_for(partial(evaluate.measure, filmed)), "s"
+                    f"{name}: {FILMED_EPISODES} episodes as {suffix}",
+                    seconds_for(partial(evaluate.measure, filmed)),
+                    "s",
                 )
     interface = TASKS["navigate"].make_options().interface()
     with tempfile.TemporaryDirectory() as folder:

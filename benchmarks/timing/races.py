@@ -1,16 +1,19 @@
-"""The training races. Each side's settings come from a search on seeds that the races do not use."""
+"""The training races: a script at its default flags, against a peer's settings for the same task.
+
+The settings for PPO, the car and the line come from random searches on seeds that the races do not use.
+Those for DQN, TD3 and SAC on Navigate follow our own defaults, with the peers' searched step sizes.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
-from tiller.benchmarks.peers.sb3 import Peer
+from tiller.benchmarks.peers.sb3 import Algorithm, Peer
 
 
 @dataclass(frozen=True)
 class Race:
-    task: str
-    target: float  # the success rate to reach on fresh training worlds
-    rules: str  # flags that bind both sides. The peer also takes the first entrant's task and reward
-    entrants: tuple[tuple[str, str], ...]  # a script, and the flags that tune it for this race
+    script: str
+    flags: str  # they choose the task, and how often both sides are tried. None of them tunes the script
     peer: Peer
 
 
@@ -18,78 +21,46 @@ def _ppo(envs: int, layers: list[int], log_noise: float, **settings: float) -> P
     return Peer("PPO", envs, {"net_arch": layers, "log_std_init": log_noise}, settings)
 
 
-def _dqn(envs: int, width: int, **settings: float) -> Peer:
-    return Peer("DQN", envs, {"net_arch": [width, width]}, settings)
+def _dqn(width: int, **settings: float) -> Peer:
+    return Peer(
+        "DQN",
+        256,
+        {"net_arch": [width, width]},
+        {"batch_size": 512, "exploration_fraction": 0.002} | settings,
+    )
 
 
-PLAIN_FIELD = "--sensors lidar --drifting 0 --margin 0"
-CIRCUITS = "--validate-every 2e4 --validate-episodes 50"
-# What buys a smooth, final policy only costs time in a sprint.
-LEAN_PPO = (
-    "--curriculum none --consistency 0 --memory-size 16 --no-bfloat16 --rollout-steps 8 --value-weight 0.1"
-)
+def _actor_critic(algorithm: Algorithm, noise: float, **settings: Any) -> Peer:
+    shared = {"batch_size": 512, "learning_rate": 5e-3, "n_steps": 3, "learning_starts": 2000}
+    return Peer(algorithm, 256, {"net_arch": [64, 64]}, shared | settings, noise)
+
+
+FIELD = "--env navigate --sensors lidar --validate-every 1e5 --validate-episodes 1000"
+ROAD = "--env car2d --validate-every 1e5 --validate-episodes 400"
+CIRCUITS = "--env line --validate-every 1e5 --validate-episodes 400"
+TOWNS = "--validate-every 2e5 --validate-episodes 100 --no-validate-videos"
+CAR_DQN = _dqn(64, learning_rate=1e-3, gamma=0.92, n_steps=3, tau=0.05, exploration_final_eps=0.03)
 
 RACES = (
     Race(
-        "navigate",
-        0.9,
-        f"{PLAIN_FIELD} --validate-every 25000",
-        (
-            ("ppo_consistency", ""),
-            (
-                "ppo_consistency",
-                f"{LEAN_PPO} --hidden-size 48 --learning-rate 2e-2 --critic-learning-rate 1e-2 --gamma 0.95 "
-                "--noise 0.8 --first-mean 0.8",
-            ),
-        ),
-        _ppo(
-            256, [32, 32], -0.2, n_steps=12, batch_size=1536, n_epochs=1, learning_rate=1e-2, gae_lambda=0.9
-        ),
-    ),
-    Race(
-        "navigate",
-        0.98,
-        f"{PLAIN_FIELD} --validate-every 1e5 --validate-episodes 1000",
-        (
-            ("ppo_consistency", ""),
-            ("ppo_consistency", f"{LEAN_PPO} --hidden-size 48 --learning-rate 6e-3 --first-mean 0.8"),
-        ),
+        "ppo_consistency",
+        FIELD,
         _ppo(
             512, [64, 64], -0.5, n_steps=16, batch_size=2048, n_epochs=1, learning_rate=3e-3, gae_lambda=0.9
         ),
     ),
     Race(
-        "car2d",
-        0.95,
-        "--validate-every 5e4 --validate-episodes 100",
-        (
-            ("dqn", ""),
-            ("dqn_hierarchical", ""),
-            ("dqn_hierarchical", "--curriculum none"),
-        ),
-        _dqn(
-            256,
-            64,
-            batch_size=512,
-            learning_rate=1e-3,
-            gamma=0.92,
-            n_steps=3,
-            tau=0.05,
-            exploration_fraction=0.002,
-            exploration_final_eps=0.03,
-        ),
+        "dqn",
+        FIELD,
+        _dqn(128, learning_rate=1e-3, gamma=0.98, n_steps=3, tau=0.05, exploration_final_eps=0.1),
     ),
+    Race("ddpg", f"{FIELD} --variant td3", _actor_critic("TD3", 0.4, gamma=0.98, tau=0.1)),
+    Race("sac", FIELD, _actor_critic("SAC", 0.0, gamma=0.98, tau=0.1, ent_coef="auto_0.05")),
+    Race("dqn", ROAD, CAR_DQN),
+    Race("dqn_hierarchical", ROAD, CAR_DQN),
     Race(
-        "line",
-        0.9,
+        "ppo_consistency",
         CIRCUITS,
-        (
-            ("ppo_consistency", ""),
-            (
-                "ppo_consistency",
-                f"{LEAN_PPO} --hidden-size 32 --learning-rate 1e-2 --minibatches 2 --gamma 0.95",
-            ),
-        ),
         _ppo(
             256,
             [64, 64],
@@ -102,55 +73,12 @@ RACES = (
             gae_lambda=0.9,
         ),
     ),
+    Race("ddpg", CIRCUITS, _actor_critic("DDPG", 0.25, gamma=0.95, tau=0.15)),
+    Race("dqn", CIRCUITS, _dqn(64, learning_rate=3e-3, gamma=0.95, n_steps=5, tau=0.15)),
+    Race("qlearning", CIRCUITS, _dqn(32, batch_size=256, learning_rate=3e-3, gamma=0.9, tau=0.3)),
     Race(
-        "line",
-        0.9,
-        CIRCUITS,
-        (("ddpg", ""),),
-        Peer(
-            "DDPG",
-            256,
-            {"net_arch": [64, 64]},
-            {"batch_size": 512, "learning_rate": 5e-3, "gamma": 0.95, "n_steps": 3, "tau": 0.15},
-            noise=0.25,
-        ),
-    ),
-    # With nine actions or three, a car ends near 80% or 60% on the training circuits, which are the tightest.
-    Race(
-        "line",
-        0.75,
-        CIRCUITS,
-        (
-            ("dqn", ""),
-            (
-                "dqn",
-                "--batch-size 512 --hidden-size 64 --learning-rate 6e-3 --tau 0.15 --n-steps 5 "
-                "--exploration-share 0.005",
-            ),
-        ),
-        _dqn(
-            256,
-            64,
-            batch_size=512,
-            learning_rate=3e-3,
-            gamma=0.95,
-            n_steps=5,
-            tau=0.15,
-            exploration_fraction=0.002,
-        ),
-    ),
-    Race(
-        "line",
-        0.5,
-        CIRCUITS,
-        (("qlearning", ""),),
-        _dqn(256, 32, batch_size=256, learning_rate=3e-3, gamma=0.9, tau=0.3, exploration_fraction=0.002),
-    ),
-    Race(
-        "lane",
-        0.9,
-        "--masking 0 --validate-every 1e5 --validate-episodes 40 --no-validate-videos",
-        (("ppo_atari_lane", ""),),
+        "ppo_atari_lane",
+        TOWNS,
         _ppo(
             128,
             [128],

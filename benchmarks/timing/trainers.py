@@ -1,6 +1,7 @@
-"""Training time to a success rate, beside tuned Stable-Baselines3 on the same simulator.
+"""Training time to within a point of a run's final success rate, beside Stable-Baselines3 and SBX.
 
-Both sides get the same options and cores, and the same trials without exploration, which are off the clock.
+Both sides get the same simulator, reward and cores, and the same trials without exploration, which are
+off the clock. Our run goes to its end first, since its result sets the target.
 """
 
 import contextlib
@@ -14,41 +15,69 @@ from pathlib import Path
 from statistics import median
 
 from tiller.algos.toolkit.args import RunArgs, parse_run
+from tiller.algos.toolkit.runtime.run_folder import METRICS, TIMINGS
 from tiller.benchmarks.peers.sb3 import seconds_to_success
 from tiller.benchmarks.timing.races import RACES, Race
 from tiller.benchmarks.timing.stopwatch import Row
 
+MARGIN = 0.01
+
+Curve = list[tuple[float, float]]  # seconds of training, and the success rate then
 Finish = tuple[float, bool]  # seconds of training, and whether they reached the target
 
 
-def trainers(tasks: Sequence[str], seeds: int, limit_s: float) -> Iterator[Row]:
+def trainers(tasks: Sequence[str], scripts: Sequence[str], seeds: int, limit_s: float) -> Iterator[Row]:
     for race in RACES:
-        if race.task not in tasks:
+        runs = [_args(race, seed) for seed in range(1, seeds + 1)]
+        if runs[0].env not in tasks or (scripts and race.script not in scripts):
             continue
-        numbers = range(1, seeds + 1)
-        theirs = [
-            seconds_to_success(race.peer, _args(race, *race.entrants[0], it), limit_s) for it in numbers
+        curves = [_train(race.script, args) for args in runs]
+        target = median(_final(curve, runs[0]) for curve in curves) - MARGIN
+        ours = [
+            next(((it, True) for it, rate in curve if rate >= target), (curve[-1][0], False))
+            for curve in curves
         ]
-        for script, tuning in race.entrants:
-            ours = [_train(script, _args(race, script, tuning, it)) for it in numbers]
-            what = f"{script}{', tuned,' if tuning else ''} on {race.task}, to {race.target:.0%}"
-            peer = f"Stable-Baselines3 {race.peer.algorithm} ({_each(theirs)})"
-            yield Row(f"{what} ({_each(ours)})", _median_s(ours), "s", peer, _median_s(theirs))
+        peers = {
+            name: [
+                seconds_to_success(
+                    race.peer, library, replace(args, stop_at_success=target, threads=threads), limit_s
+                )
+                for args in runs
+            ]
+            for name, (library, threads) in race.peer.entries(runs[0]).items()
+        }
+        what = f"{race.script} on {runs[0].env}, to {target:.1%} ({_each(ours)})"
+        said = "; ".join(f"{name} ({_each(theirs)})" for name, theirs in peers.items())
+        yield Row(
+            what,
+            _median_s(ours),
+            "s",
+            f"{race.peer.algorithm} by {said}",
+            min(map(_median_s, peers.values())),
+        )
 
 
-def _args(race: Race, script: str, tuning: str, seed: int) -> RunArgs:
-    module = import_module(f"tiller.algos.{script}")
-    flags = f"--env {race.task} --seed {seed} --stop-at-success {race.target} {race.rules} {tuning}"
-    args: RunArgs = parse_run(module.Args, module.DEFAULTS, flags.split())
+def _args(race: Race, seed: int) -> RunArgs:
+    module = import_module(f"tiller.algos.{race.script}")
+    args: RunArgs = parse_run(module.Args, module.DEFAULTS, f"{race.flags} --seed {seed}".split())
     return replace(args, wandb="disabled", eval_episodes=1)
 
 
-def _train(script: str, args: RunArgs) -> Finish:
+def _train(script: str, args: RunArgs) -> Curve:
     with tempfile.TemporaryDirectory() as folder:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            result = import_module(f"tiller.algos.{script}").train(replace(args, run_dir=Path(folder)))
-        last = json.loads(Path(folder, "metrics.jsonl").read_text().splitlines()[-1])
-    return result["training_seconds"], last["validation/success_rate"] >= args.stop_at_success
+            import_module(f"tiller.algos.{script}").train(replace(args, run_dir=Path(folder)))
+        logs = (map(json.loads, Path(folder, name).read_text().splitlines()) for name in (TIMINGS, METRICS))
+        return [
+            (timing["seconds"], row["validation/success_rate"])
+            for timing, row in zip(*logs, strict=True)
+            if "validation/success_rate" in row
+        ]
+
+
+def _final(curve: Curve, args: RunArgs) -> float:
+    """Of the weights that the run exports."""
+    return max(rate for _, rate in curve) if args.keep_best else curve[-1][1]
 
 
 def _median_s(runs: list[Finish]) -> float:
