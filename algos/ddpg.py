@@ -32,6 +32,8 @@ from tiller.algos.toolkit.run import Run
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
+from tiller.envs.navigate.recipes import training_options
+from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
@@ -74,6 +76,17 @@ class Args(RunArgs):
     """The weight of the actor's penalty for saturating."""
 
 
+def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
+    return training_options(vehicle) | {
+        "total_steps": 1_000_000,
+        "num_envs": 256,
+        "gamma": 0.98,
+        "tau": 0.1,
+        "noise": 0.5,
+        "final_noise": 0.3,
+    }
+
+
 DEFAULTS: Defaults = {
     "line": {
         "total_steps": 3_000_000,
@@ -83,6 +96,17 @@ DEFAULTS: Defaults = {
         "keep_best": True,
         "keep_within": 0.04,
         "eval_episodes": 200,
+    },
+    "navigate": navigate_defaults,
+    "gymnasium": {
+        "total_steps": 30_000,
+        "num_envs": 16,
+        "batch_size": 256,
+        "gamma": 0.98,
+        "tau": 0.1,
+        "validate_every": 2000,
+        "validate_episodes": 10,
+        "eval_episodes": 100,
     },
 }
 

@@ -1,7 +1,7 @@
 """DQN: one network that values every discrete action.
 
 It is the flat baseline for the hierarchical obstacle avoider, and the DQN of the line-following
-comparison.
+comparison. On Navigate it chooses among three speeds and five turn rates.
 
 Departures from Mnih et al.'s DQN:
 - Targets are double and span several steps, and the head is dueling.
@@ -32,6 +32,8 @@ from tiller.algos.toolkit.run import Run
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
+from tiller.envs.navigate.recipes import training_options
+from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
@@ -72,16 +74,32 @@ class Args(RunArgs):
     """Compute in bfloat16 where the processor has it."""
 
 
+def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
+    return training_options(vehicle) | {
+        "total_steps": 2_000_000,
+        "num_envs": 512,
+        "actions": "discrete",
+        "curriculum": "none",
+        "gamma": 0.98,
+        "exploration_share": 0.1,
+        "final_epsilon": 0.1,
+        "batch_size": 512,
+    }
+
+
 DEFAULTS: Defaults = {
     "car2d": {
-        "total_steps": 4_000_000,
+        "total_steps": 2_400_000,
         "num_envs": 512,
+        "batch_size": 512,
+        "learning_rate": 3e-3,
+        "exploration_share": 0.025,
         "action_repeat": 4,
         "curriculum": "none",
         "gamma": 0.92,
         "distance_reward": 1.0,
         "time_penalty": 0.7,
-        "validate_every": 250_000,
+        "validate_every": 600_000,
         "validate_episodes": 400,
         "keep_best": True,
     },
@@ -94,6 +112,20 @@ DEFAULTS: Defaults = {
         "validate_every": 300_000,
         "keep_best": True,
         "eval_episodes": 200,
+    },
+    "navigate": navigate_defaults,
+    "gymnasium": {
+        "total_steps": 60_000,
+        "num_envs": 32,
+        "batch_size": 256,
+        "hidden_size": 64,
+        "bfloat16": False,
+        "gamma": 0.99,
+        "exploration_share": 0.2,
+        "validate_every": 3000,
+        "validate_episodes": 10,
+        "keep_best": True,
+        "eval_episodes": 100,
     },
 }
 

@@ -86,13 +86,16 @@ class Args(RunArgs):
 
 DEFAULTS: Defaults = {
     "car2d": {
-        "total_steps": 4_000_000,
+        "total_steps": 2_400_000,
         "num_envs": 512,
+        "batch_size": 512,
+        "learning_rate": 3e-3,
+        "exploration_share": 0.025,
         "action_repeat": 4,
         "gamma": 0.92,
         "distance_reward": 1.0,
         "time_penalty": 0.7,
-        "validate_every": 250_000,
+        "validate_every": 600_000,
         "validate_episodes": 400,
         "keep_best": True,
     },

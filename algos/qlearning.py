@@ -6,6 +6,7 @@ Departures from the write-up:
 - Many cars drive at once, and each table entry moves by the mean error of the cars that used it.
 - The row is 30, not 10, which looks so far ahead that the car cuts corners by a metre.
 - Training holds each action for two decisions, since the first only reaches the wheels in the second.
+- Rows count down from the horizon, as in its code. Its text counts them from the bottom of the image.
 - A lost line has bins of its own, and does not read as far left.
 - One bin is not enough to know the car's state, so the best table is chosen by trials.
 Its own settings are in benchmarks/sweeps/line_writeup.yaml.

@@ -1,12 +1,9 @@
 """The simulators. Importing this registers them with Gymnasium and loads none of them."""
 
-import gymnasium
+from tiller.envs.extensions import register_reward, register_world
+from tiller.envs.tasks import TASKS, register_task
 
-from tiller.envs.tasks import TASKS
+__all__ = ["TASKS", "register_reward", "register_task", "register_world"]
 
 for _task in TASKS.values():
-    gymnasium.register(
-        _task.gym_id,
-        entry_point=_task.make_single,
-        vector_entry_point=_task.make_batch,
-    )
+    _task.register_with_gymnasium()

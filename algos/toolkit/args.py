@@ -12,6 +12,7 @@ from tiller.algos.toolkit.runtime.stored import Source, read_config
 from tiller.algos.toolkit.runtime.threads import default_threads
 from tiller.common.errors import UserError
 from tiller.common.flags import Fraction, Seed, checked, field_hints, parse, peek
+from tiller.envs.extensions import PLUGINS, REWARD_TERMS, load_plugins
 from tiller.envs.interface import Options, Rate
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.tasks import TASKS
@@ -37,7 +38,7 @@ NETWORK_FLAGS = (
 @dataclass
 class RunArgs:
     env: str = "navigate"
-    """The task: navigate, car2d, line or lane. It decides the other defaults; put it before --help."""
+    """navigate, car2d, line, lane or a Gymnasium id. It decides the defaults, and the flags in --help."""
     seed: Seed = 1
     """Seeds the network and the training episodes."""
     total_steps: PositiveInt = 1_000_000
@@ -111,9 +112,14 @@ def parse_run(kind: type[Args], defaults: Defaults, argv: Sequence[str] | None =
         return _parse_resumed(kind, Path(resumed), argv)
     earlier = Source.open(source) if source else None
     env = peek("env", argv) or (earlier.flags["env"] if earlier else next(iter(defaults)))
-    if env not in defaults:
-        raise UserError(f"--env {env}: this script trains {' or '.join(defaults)}")
-    row = defaults[env]
+    if env in TASKS:
+        env = TASKS[env].options.task  # Tiller's own Gymnasium ids are its tasks
+    row = defaults.get(env) or (defaults.get(TASKS[env].like) if env in TASKS else None)
+    if row is None or env not in TASKS:
+        names = " or ".join("a Gymnasium id" if name == "gymnasium" else name for name in defaults)
+        raise UserError(f"--env {env}: this script trains {names}")
+    if earlier and earlier.flags["env"] != env:
+        raise UserError(f"--init-from {source} is for {earlier.flags['env']}, not for {env}")
     if callable(row):
         named = peek("vehicle", argv)
         row = row(
@@ -121,12 +127,11 @@ def parse_run(kind: type[Args], defaults: Defaults, argv: Sequence[str] | None =
         )
     flags = {"env": env} | row
     if earlier:
-        if earlier.flags["env"] != env:
-            raise UserError(f"--init-from {source} is for {earlier.flags['env']}, not for {env}")
         own = {it.name: it.default for it in fields(kind)}
         # A flag that an earlier release lacked was as its class gives it.
         flags |= {name: earlier.flags.get(name, own[name]) for name in NETWORK_FLAGS if name in own}
-        flags |= {name: earlier.flags[name] for name in earlier.flags.keys() & TASKS[env].options.remembered}
+        options = TASKS[env].options
+        flags |= {name: earlier.flags.get(name, getattr(options, name)) for name in options.remembered}
         flags |= {"vehicle": earlier.flags["vehicle"]} | (
             {"curriculum": "none"} if "curriculum" in own else {}
         )
@@ -149,6 +154,13 @@ def _build(kind: type[Args], flags: dict[str, Any]) -> Args:
 
 def _parse_resumed(kind: type[Args], folder: Path, argv: Sequence[str]) -> Args:
     config = read_config(folder)
+    load_plugins()
+    if config["args"]["env"] not in TASKS or config.get("reward_terms", []) != list(
+        REWARD_TERMS[config["args"]["env"]]
+    ):
+        raise UserError(
+            f"{folder} was trained with {PLUGINS}={config.get('plugins', '')}; resume it with the same"
+        )
     known = {it.name for it in fields(kind) + fields(TASKS[config["args"]["env"]].options)}
     if config["args"].keys() - known:
         raise UserError(f"{folder} was trained by {config['algorithm']}; resume it with that script")

@@ -204,6 +204,8 @@ class Run:
             summary = self._validator.validate(self._agent, self.folder / "rollouts" / f"{steps:010}.gif")
             figures |= {f"validation/{name}": value for name, value in summary.items()}
             target = args.stop_at_success
+            if target is not None and "success_rate" not in summary:
+                raise UserError(f"--stop-at-success: {args.env} has only a return, and no success rate")
             counts["stopped"] = target is not None and summary["success_rate"] >= target
         assert self._folder
         self._folder.log(row | tally | figures, {"seconds": counts["seconds"], "steps_per_second": speed})
@@ -228,9 +230,12 @@ class Run:
         self._folder.conclude(result)
         for world, figures in result["worlds"].items():
             rates = (f"{name} {figures[name + '_rate']:.1%}" for name in ("success", "collision", "timeout"))
-            print(f"{world}: {', '.join(rates)} over {figures['episodes']} episodes")
+            said = (
+                ", ".join(rates) if "success_rate" in figures else f"mean return {figures['mean_return']:.1f}"
+            )
+            print(f"{world}: {said} over {figures['episodes']} episodes")
         print(f"Policy: {self.folder / 'policy.onnx'}")
-        if not result["learned"]:
+        if not result.get("learned", True):
             print("This run has not learned the task. See curves.png; more --total-steps may help.")
         return result
 

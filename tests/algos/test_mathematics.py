@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tiller.algos import ddpg, dqn, dqn_hierarchical, ppo_consistency, qlearning
+from tiller.algos import ddpg, dqn, dqn_hierarchical, ppo_consistency, qlearning, sac
 from tiller.algos.toolkit.curriculum import Curriculum, slope
 from tiller.algos.toolkit.encoder import Encoder, Normalizer
 from tiller.algos.toolkit.envs import TorchEnvs
@@ -321,3 +321,22 @@ def test_dqns_value_of_one_action_is_the_dueling_sum_over_all():
     values = torch.stack([network(observation, torch.full((5,), action)) for action in range(9)], 1)
     torch.testing.assert_close(values, expected)
     assert torch.equal(network.decide(observation), expected.argmax(1))
+
+
+def test_sacs_log_probability_is_that_of_a_squashed_gaussian_and_its_target_counts_entropy():
+    torch.manual_seed(0)
+    interface = interface_of("line")
+    actor, critics = sac.Actor(interface, 2, 8), sac.Critics(interface, 2, sac.Args())
+    answering(actor.layers[-1], 0.5, -1.0, -1.0, -1.0)  # a log deviation of -2, halfway up its range
+    batch = one_step(interface, [0.0, 0.0])
+    normal = torch.distributions.Normal(torch.tensor([0.5, -1.0]), np.exp(-2))
+    squashed = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
+    torch.manual_seed(1)
+    actions, log_probs = actor(batch.observations, torch.randn(1, 2))
+    assert log_probs.item() == pytest.approx(squashed.log_prob(actions).sum().item(), abs=1e-4)
+    answering(critics.first[-1], 8.0)
+    answering(critics.second[-1], 4.0)
+    target = 1 + 0.5 * (4 - 0.2 * log_probs.item())
+    torch.manual_seed(1)
+    loss = sac.critic_loss(actor, critics, critics, batch, torch.tensor(0.2))
+    assert loss.item() == pytest.approx(((8 - target) ** 2 + (4 - target) ** 2) / 2)

@@ -14,7 +14,7 @@ import pytest
 import torch
 from PIL import Image
 
-from tiller.algos import ddpg, dqn, dqn_hierarchical, ppo_atari_lane, ppo_consistency, qlearning
+from tiller.algos import ddpg, dqn, dqn_hierarchical, ppo_atari_lane, ppo_consistency, qlearning, sac
 from tiller.algos.toolkit.args import parse_run
 from tiller.algos.toolkit.run import Run
 from tiller.algos.toolkit.runtime.checkpoint import load_checkpoint
@@ -132,6 +132,7 @@ def test_torch_and_onnx_agree_over_whole_episodes(tmp_path):
             ],
         ),
         (ddpg, ["--variant", "td3", "--total-steps", 600, "--buffer-size", 200, "--batch-size", 32]),
+        (sac, ["--env", "Pendulum-v1", "--total-steps", 600, "--batch-size", 32]),
         (qlearning, ["--total-steps", 2000, "--validate-every", 500, "--validate-episodes", 2]),
     ],
 )
@@ -317,7 +318,7 @@ def test_mistakes_cost_no_run(learned, tmp_path):
         (ddpg, ["--init-from", "line", "--run-dir", tmp_path], "does not fit this script's network"),
         (ppo_consistency, ["--eval-worlds", "moon", "--run-dir", tmp_path], "moon"),
         (ppo_consistency, ["--device", "abacus"], "--device abacus"),
-        (ppo_consistency, ["--env", "lane"], "trains navigate or line"),
+        (ppo_consistency, ["--env", "lane"], "trains navigate or line or a Gymnasium id"),
         (ddpg, ["--actions", "nine", "--run-dir", tmp_path], "needs continuous actions"),
     ]:
         with pytest.raises(UserError, match=cause):

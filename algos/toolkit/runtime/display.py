@@ -11,7 +11,6 @@ from tiller.common.video import Window
 from tiller.envs.core.simulator import Simulator
 
 WATCH_FPS = 30
-SMOOTHED_EPISODES = 500
 BAR = "{percentage:3.0f}%|{bar:20}| {desc}, {remaining} left"
 
 
@@ -20,7 +19,8 @@ class Display:
         self._simulator, self._total_steps = simulator, args.total_steps
         self._window = Window(f"Tiller: {args.env}") if args.watch else None
         self._bar: tqdm[Any] | None = None
-        self._shown_at = self._success_rate = self._episodes = 0.0
+        self._shown_at = self._score = self._episodes = 0.0
+        self._has_success = True
 
     def start(self, steps: int) -> None:
         pause_s = 0.5 if sys.stderr.isatty() else 15
@@ -35,10 +35,12 @@ class Display:
         assert self._bar is not None, "call start first"
         if tally["episodes"]:
             self._episodes += tally["episodes"]
-            weight = min(tally["episodes"] / min(SMOOTHED_EPISODES, self._episodes), 1.0)
-            self._success_rate += weight * (tally["success_rate"] - self._success_rate)
+            weight = min(tally["episodes"] / min(self._simulator.num_envs, self._episodes), 1.0)
+            self._has_success = "success_rate" in tally
+            self._score += weight * (tally.get("success_rate", tally["mean_return"]) - self._score)
         lesson = f"lesson {self._simulator.lesson + 1}/{self._simulator.lessons}"
-        words = f"success {self._success_rate:.1%}, {lesson}, {steps_per_second:,.0f} steps/s"
+        score = f"success {self._score:.1%}" if self._has_success else f"return {self._score:.1f}"
+        words = f"{score}, {lesson}, {steps_per_second:,.0f} steps/s"
         self._bar.set_description_str(words, refresh=False)
         self._bar.update(min(steps, self._total_steps) - self._bar.n)
 

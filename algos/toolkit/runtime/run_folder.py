@@ -17,6 +17,7 @@ from tiller.algos.toolkit.runtime.stored import RUN_FORMAT, read_config
 from tiller.common.errors import UserError
 from tiller.common.files import write_json, write_text
 from tiller.common.plots import draw_curves
+from tiller.envs.extensions import PLUGINS, REWARD_TERMS
 from tiller.envs.interface import Interface
 
 RECORDED_PACKAGES = ("tiller-rl", "torch", "numpy", "numba", "gymnasium", "onnxruntime")
@@ -42,6 +43,8 @@ class RunFolder:
             "args": json.loads(json.dumps(flatten(args) | {"resume": None}, default=str)),
             "vehicle": interface.vehicle.model_dump(),
             "versions": {"python": platform.python_version()} | _versions(),
+            "plugins": os.environ.get(PLUGINS, ""),
+            "reward_terms": list(REWARD_TERMS[args.env]),  # those that plugins add
             "commit": _commit(),
             "wandb_id": read_config(args.resume).get("wandb_id") if args.resume else None,
         }
@@ -76,7 +79,8 @@ class RunFolder:
         if self._wandb:
             for world, summary in result["worlds"].items():
                 self._wandb.summary.update({f"{world}/{name}": value for name, value in summary.items()})
-            self._wandb.summary["test/success_rate"] = result["success_rate"]
+            for name in result.keys() & ("success_rate", "mean_return"):
+                self._wandb.summary[f"test/{name}"] = result[name]
             self._wandb.log_artifact(
                 self.folder / "policy.onnx", name=f"policy-{self._wandb.id}", type="model"
             )

@@ -11,6 +11,7 @@ from tiller.algos.toolkit.runtime.export import export, quantize
 from tiller.common.video import save_video
 from tiller.envs.core.simulator import Purpose
 from tiller.envs.evaluation import MAP_OPTIONS, Trial, film, judge_worlds, play, trial_for
+from tiller.envs.extensions import WORLDS
 from tiller.envs.interface import Interface, Policy
 from tiller.policies.file import PolicyFile
 
@@ -22,12 +23,16 @@ CALIBRATION_STRIDE = 8
 
 
 def closing_trials(args: RunArgs, policy: Policy) -> dict[str, Trial]:
-    """The worlds asked for. Or else the standard test and any map file that was trained on; after
+    """The worlds asked for. Or else the standard test and any user's world that was trained on; after
     --init-from, only the world that was trained on.
     """
     options = args.task
-    on_map = Path(options.world).is_file()
-    standard = (options.world,) if args.init_from else (options.judged_on["world"], *[options.world] * on_map)
+    own_world = Path(options.world).is_file() or options.world in WORLDS[args.env]
+    standard = (
+        (options.world,)
+        if args.init_from
+        else (options.standard_test(policy.interface.vehicle)["world"], *[options.world] * own_world)
+    )
     worlds = args.eval_worlds or standard
     trials = {}
     for world in worlds:
@@ -51,6 +56,8 @@ def ship(network: nn.Module, interface: Interface, args: RunArgs, folder: Path, 
     policy = PolicyFile(path)
     trials = closing_trials(args, policy)
     result = judge_worlds(trials, args.eval_episodes)
+    if "success_rate" not in result:  # a Gymnasium environment has only a return, and Tiller cannot draw it
+        return result
     save_rollout(next(iter(trials.values())), folder / "rollout.gif")
     if int8:
         trial = Trial(policy, args.task, interface.vehicle, purpose=Purpose.VALIDATION, threads=args.threads)

@@ -34,7 +34,7 @@ class Validator:
         args = self._args
         trial = validation_trial(args, TorchPolicy(agent, self._interface))
         summary = summarize(evaluate(trial, args.validate_episodes).metrics)
-        score = [summary["success_rate"], summary["mean_return"]]
+        score = [summary.get("success_rate", 0.0), summary["mean_return"]]
         best = max(score, self.best.get("score", score))
         if args.keep_best and (score == best or score[0] > best[0] - args.keep_within):
             self.best = {"score": best, "weights": copy.deepcopy(agent.state_dict())}

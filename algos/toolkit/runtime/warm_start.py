@@ -68,7 +68,15 @@ def _read_weights(path: Path, agent: nn.Module) -> dict[str, Tensor]:
         elif isinstance(layer, nn.Linear) and found[f"{name}.weight"] is None:
             weight = graph.operand_before(PREFIX + f"{name}.bias")
             found[f"{name}.weight"] = None if weight is None else weight.T
-    return {key: value for key, value in found.items() if value is not None}
+    own = agent.state_dict()
+    return {key: _fitted(key, value, own[key]) for key, value in found.items() if value is not None}
+
+
+def _fitted(key: str, saved: Tensor, own: Tensor) -> Tensor:
+    """The last rows of a layer of heads predict hints, whose number goes with the task's options."""
+    if key.startswith("heads.") and saved.shape[1:] == own.shape[1:]:
+        return torch.cat([saved[: len(own)], own[len(saved) :]])
+    return saved
 
 
 class _Graph:

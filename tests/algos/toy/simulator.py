@@ -4,29 +4,35 @@ from tiller.envs.core.episode import FRESH, RUNNING, Outcome, state_dtype, termi
 from tiller.envs.core.rng import uniform
 from tiller.envs.core.simulator import Simulator
 
+from .observation import write_gaps
+
 
 class ToySimulator(Simulator):
     reward_terms = ("distance",)
     dtype = state_dtype(len(reward_terms), ("mark", float))
 
     def begin(self, part):
-        for env in self.state[part]:
-            if env["phase"] == FRESH:
-                env["mark"] = uniform(env["layout"], -1.0, 1.0)
+        state = self.state[part]
+        for env in np.flatnonzero(state["phase"] == FRESH):
+            state["mark"][env] = uniform(state[env]["layout"], -1.0, 1.0)
 
     def advance(self, part):
-        for env in self.state[part]:
-            if env["phase"] == RUNNING:
-                env["time_s"] += 1
-                env["x"] += env["command"][0]
-                env["terms"][0] = -abs(env["mark"] - env["x"])
-                if abs(env["mark"] - env["x"]) < 0.1:
-                    terminate(env, Outcome.SUCCESS)
-                elif env["time_s"] >= 20:
-                    truncate(env, Outcome.TIMEOUT)
+        state = self.state[part]
+        running = state["phase"] == RUNNING
+        state["time_s"] += running
+        state["x"] += running * state["command"][:, 0]
+        gaps = np.abs(state["mark"] - state["x"])
+        state["terms"][running, 0] = -gaps[running]
+        for env in np.flatnonzero(running & (gaps < 0.1)):
+            terminate(state[env], Outcome.SUCCESS)
+        for env in np.flatnonzero(running & (gaps >= 0.1) & (state["time_s"] >= 20)):
+            truncate(state[env], Outcome.TIMEOUT)
 
     def sense(self, part, observation):
-        observation["gap"][:, 0] = self.state["mark"][part] - self.state["x"][part]
+        write_gaps(self.state["mark"][part] - self.state["x"][part], observation)
+
+    def hints(self):
+        return (self.state["mark"] - self.state["x"])[:, None].astype(np.float32)
 
     def draw(self, index):
         frame = np.zeros((20, 200, 3), np.uint8)
