@@ -127,7 +127,7 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
             "learning_rate": 8e-3,
             "lesson_episodes": 1500,
         }
-    return shared | {
+    settings = shared | {
         "total_steps": 8_000_000,
         "num_envs": 256,
         "rollout_steps": 32,
@@ -143,6 +143,15 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
         "eval_worlds": ("plain", "generated-test") if shared["world"] == "mix" else (),
         "eval_episodes": 400,
     }
+    if shared["world"] == "lake":
+        return settings | {
+            "total_steps": 2_500_000,
+            "learning_rate": 4e-3,
+            "gamma": 0.98,
+            "noise": 0.5,
+            "final_noise": 0.25,
+        }
+    return settings
 
 
 DEFAULTS: Defaults = {

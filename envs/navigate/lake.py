@@ -13,7 +13,7 @@ from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, uniform
 from tiller.envs.navigate.layout import LESSON_SHARES
 from tiller.envs.navigate.open_ground import add_block, add_post, bound, time_for
-from tiller.envs.navigate.state import NO_TRIP, Trips
+from tiller.envs.navigate.state import CLEARANCE, NO_TRIP, Trips
 from tiller.envs.physics.geometry import norm, rotate
 from tiller.envs.physics.scenery import Scenery
 from tiller.envs.physics.shapes import point_to_shape
@@ -38,7 +38,7 @@ BUOY_HEIGHTS_M, PIER_HEIGHTS_M, BOAT_HEIGHTS_M, SHORE_HEIGHT_M = (0.4, 0.8), (0.
 BUOY, PIER, MOORED, UNDER_WAY, LAND = (
     (240, 110, 30),
     (140, 105, 70),
-    (225, 225, 230),
+    (90, 100, 130),
     (200, 50, 60),
     (90, 140, 80),
 )
@@ -48,6 +48,7 @@ SPEEDS_MPS = (0.3, 1.5)
 NEAREST_START_M, MISS_M = 15.0, 4.0  # each is on course to pass this near to a boat that holds its leg
 LOOKOUT_M, BERTH_M, HELM_RADPS = 5.0, 2.0, 0.3  # they steer clear of fixed things, and of nothing else
 MAX_PLACINGS = 40
+SEA_ROOM_M, COURSE_AHEAD_S, RISK_WEIGHT = 3.5, 3.0, 4.0  # for the clearance penalty
 
 LEEWAY_SHARE = 0.035  # of the wind's speed, for a boat with no hull
 WATER_RETURN_SHARE = 0.03  # of the beams that meet the water, which mirrors the rest away
@@ -190,13 +191,15 @@ def _set_sail(env: Record, shapes: Array, fixed: Array, own_mps: float) -> None:
 
 @kernel
 def launch(state: Array, vehicles: Array, all_rules: Array) -> None:
-    """Give each new episode its weather."""
+    """Give each new episode its weather, and its hull the delay that was drawn for its drive."""
     rules = all_rules[0]
     for i in range(len(state)):
         env = state[i]
         if env.phase == FRESH:
             draw_weather(env.water, vehicles[0], env.physics, rules.wind_mps, rules.current_mps)
             _misplace_goal(env, 0.0, 0.0)
+            if rules.spread:
+                env.water.delay_s = env.drive.delay_s
 
 
 @kernel
@@ -209,14 +212,31 @@ def _misplace_goal(env: Record, last_x: float, last_y: float) -> None:
 
 
 @kernel
-def stir(state: Array, shapes: Array, all_rules: Array) -> None:
+def stir(state: Array, shapes: Array, all_rules: Array, all_settings: Array) -> None:
     """After each decision's motion."""
+    rules, penalty = all_rules[0], all_settings[0].clearance_penalty
     for i in range(len(state)):
         env = state[i]
         if env.phase == RUNNING:
             pass_time(env, shapes[i], env.period_s)
-            if not all_rules[0].water:
+            if not rules.water:
                 _drift(env)
+            if penalty:
+                env.terms[CLEARANCE] -= penalty * _risk(env, shapes[i]) * env.period_s / rules.time_scale
+
+
+@kernel
+def _risk(env: Record, shapes: Array) -> float:
+    """Of being close to a boat under way, or in the water that it is about to cross."""
+    risk = 0.0
+    for k in range(env.obstacle_count):
+        boat = shapes[k]
+        if boat.vx or boat.vy:
+            ahead_s = ((env.x - boat.x) * boat.vx + (env.y - boat.y) * boat.vy) / (boat.vx**2 + boat.vy**2)
+            ahead_s = min(max(ahead_s, 0.0), COURSE_AHEAD_S)
+            gap_m = point_to_shape(boat, env.x - boat.vx * ahead_s, env.y - boat.vy * ahead_s)
+            risk += RISK_WEIGHT * max(1 - gap_m / SEA_ROOM_M, 0.0) ** 2
+    return risk
 
 
 @kernel

@@ -171,7 +171,8 @@ def _read_odometry(env: Record, vehicle: Record, last_v: float, last_w: float) -
 def _float(env: Record, vehicle: Record, rules: Record, gains: Record, step_s: float) -> tuple[float, float]:
     """Water physics. The vehicle knows only its estimates of v and w. Returns distance and turn."""
     wanted_v, wanted_w = command_in_force(env, step_s, env.water.delay_s)
-    command = feasible(env.drive, wanted_v, wanted_w)
+    wanted_v, wanted_w = feasible(env.drive, wanted_v, wanted_w)
+    command = wanted_v * env.drive.speed_gain, wanted_w * env.drive.turn_gain
     noise = 1.0 if rules.randomized else 0.0
     u, v, r = step_boat(env.water, vehicle.hull, gains, command, env.cos, env.sin, step_s, env.physics, noise)
     dx, dy = rotate(u * step_s, v * step_s, env.cos, env.sin)

@@ -23,6 +23,15 @@ MIX = {
     "clearance_penalty": 0.1,
     "margin": 0.05,
 }
+LAKE = MIX | {
+    "world": "lake",
+    "trip_length": (25.0, 70.0),  # the same traffic in less water
+    "spread": 0.5,
+    "speed_reward": 0.04,
+    "progress_reward": 0.1,
+    "turn_penalty": 0.02,
+    "margin": 0.5,
+}
 
 
 def is_pool_boat(vehicle: Vehicle) -> bool:
@@ -33,4 +42,4 @@ def is_pool_boat(vehicle: Vehicle) -> bool:
 def training_options(vehicle: Vehicle) -> dict[str, Any]:
     if is_pool_boat(vehicle):
         return FIELD
-    return MIX | {"world": "lake"} if NavigateOptions.standard_test(vehicle)["world"] == "lake" else MIX
+    return LAKE if NavigateOptions.standard_test(vehicle)["world"] == "lake" else MIX

@@ -46,7 +46,7 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         self._chassis = Chassis(vehicle, num_envs, self.interface.period_s) if rules.mujoco else None
         self._plans = np.zeros((num_envs, self._chassis.substeps if self._chassis else 0, 5))
         self._scenery = self._seen = index_scenery(site.segments, site.discs, CELL_RADII * vehicle.radius_m)
-        if site.seen:
+        if site.seen and not options.route:  # with a route, the map shows what the lidar passes over
             self._seen = index_scenery(*site.seen, CELL_RADII * vehicle.radius_m)
         self._tiles = site.tiles, site.segments.astype(np.float32), site.discs.astype(np.float32)
         self._trips = (
@@ -113,7 +113,7 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         records = self.vehicle, self._rules, self.settings, self._gains
         motion.advance(state, shapes, *records, self._scenery, self._trips, self._plans[part])
         if self.world.rules.weather:
-            lake.stir(state, shapes, self._rules)
+            lake.stir(state, shapes, self._rules, self.settings)
         self._replay(part, RUNNING)
 
     def sense(self, part: slice, observation: Observation) -> None:

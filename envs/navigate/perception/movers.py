@@ -19,7 +19,7 @@ FIELDS = (("track_count", np.int64), ("tracks", float, (UNSEEN_S + 1, MAX_TRACKS
 # In radii of a usual mover.
 JUMP = 1.0  # between neighbouring beams, which parts two things
 NOTCH = 0.36  # this deep in an outline, as between two people who walk together
-WIDEST = 3.6
+LARGEST = 1.8
 GATE = 1.2
 COMFORT = 2.0
 COASTING = 4.0  # walked out of sight before a mover is forgotten
@@ -92,8 +92,9 @@ def _list(
     half_rad = min((last - first + 1) * spacing_rad / 2, 1.2)
     radius_m = nearest * math.sin(half_rad) / (1 - math.sin(half_rad))
     depth_m = max(distances[first], distances[last]) - nearest
-    if 2 * max(radius_m, depth_m) > WIDEST * scales.mover_radius_m:
+    if 2 * max(radius_m, depth_m) > scales.widest_mover * scales.mover_radius_m:
         return count
+    radius_m = min(radius_m, LARGEST * scales.mover_radius_m)  # a long, flat side passes for a huge disc
     bearing = (first + last + 1) / 2 * spacing_rad - scales.fov_rad / 2 + scales.centre_rad
     if (hidden[0] or hidden[1]) and radius_m < scales.mover_radius_m:
         # Measure from the end that shows, so that the centre stays put as more comes into view.

@@ -18,6 +18,7 @@ CELL_WIDTHS = 0.85
 PERSON_RADIUS_M = 0.25
 PERSON_SIGHT_M = 6.5
 PERSON_MPS = 1.3
+WIDEST_PEOPLE, WIDEST_BOAT = 3.6, 10.0
 PROBES = 16
 ORDINALS = np.arange(64)
 
@@ -48,6 +49,7 @@ class Scales:
     cell_m: float
     cells_per_m: float
     mover_radius_m: float  # of a usual one: a person, or on water a boat like this one
+    widest_mover: float  # in those radii
     mover_mps: float
     mover_sight_m: float
     still_mps: float  # anything slower is taken to stand
@@ -80,6 +82,7 @@ def scales_of(vehicle: Vehicle, beams: int) -> Scales:
         cells_per_m=1 / (CELL_WIDTHS * vehicle.width_m),
         mover_radius_m=mover_radius_m,
         mover_sight_m=min(PERSON_SIGHT_M * mover_radius_m / PERSON_RADIUS_M, 0.95 * lidar.range_m),
+        widest_mover=WIDEST_BOAT if afloat else WIDEST_PEOPLE,
         mover_mps=mover_mps,
         still_mps=0.2 * mover_mps,
         horizon_s=max(16 * mover_radius_m / mover_mps, 5 * vehicle.width_m / vehicle.max_speed_mps),
