@@ -73,8 +73,10 @@ class World:
         return math.inf, math.inf
 
     def photograph(self, width_px: int, height_px: int) -> Array:
-        floor = np.linspace(120, 200, height_px).astype(np.uint8)
-        return np.full((height_px, width_px, 3), floor[:, None, None])
+        """A bare floor, under a strip of wall."""
+        image = np.full((height_px, width_px, 3), 200, np.uint8)
+        image[: height_px // 7] = 120
+        return image
 
 
 class Rig(Clock, Console, Host):
