@@ -244,7 +244,8 @@ def _without_the_untold(problem: Problem, solution: Solution, stated: Values) ->
     """Put back the stated value of each figure that the drive neither pins down nor contradicts."""
     # A limit that merely trims the noise off a peak looks precise, so each must first beat having none.
     unseen = {key for key in solution.free if FIGURES[key].limit and _holding(problem, solution, key, 0)}
-    unseen.add("slip_s")  # a guess from the turn rate alone, so it changes only if it must
+    if not stated["slip_s"]:  # it is a guess from the turn rate alone, so it is brought in only if it must be
+        unseen.add("slip_s")
     contradicted: set[str] = set()
     while True:
         doubts = {
@@ -285,7 +286,11 @@ def _report(problem: Problem, solution: Solution, vehicle: Vehicle, lost_axes: d
             fit.figures[key] = min(1 / max(value, 1e-9), float(seen))
             if _holding(problem, solution, key, 0):
                 fit.notes.append(f"{key} is the most that the drive asked for; the limit may be higher")
-        elif key == "slip_s" and value < vehicle.slip_s and blocks.samples[TURN].source != "gyro":
+        elif (
+            key == "slip_s"
+            and blocks.samples[TURN].source != "gyro"
+            and value < vehicle.slip_s + figure.precision
+        ):
             fit.left_alone[key] = "wheels cannot feel a slide, and there is no gyro"
         else:
             fit.figures[key] = value
