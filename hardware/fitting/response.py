@@ -52,7 +52,7 @@ FIGURES = {
     "max_turn_accel_radps2": Figure(
         "turn_accel_radps2", TURN, 0, 100, 0.15, "no step in turn rate reaches a limit", True
     ),
-    "slip_s": Figure("slip_s", TURN, 0, 2, 0.03, "the turns give no cause to change it"),
+    "slip_s": Figure("slip_s", TURN, 0, 2, 0.06, "the turns give no cause to change it"),
 }
 
 Values = dict[str, float]  # as they are sought, by the vehicle file's key
