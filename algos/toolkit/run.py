@@ -29,7 +29,7 @@ from tiller.algos.toolkit.runtime.checkpoint import (
 )
 from tiller.algos.toolkit.runtime.display import Display
 from tiller.algos.toolkit.runtime.export import TorchPolicy
-from tiller.algos.toolkit.runtime.machine import keep_freed_memory, usable_device
+from tiller.algos.toolkit.runtime.machine import keep_freed_memory, skip_last_collection, usable_device
 from tiller.algos.toolkit.runtime.run_folder import RunFolder, check_nothing_to_lose
 from tiller.algos.toolkit.runtime.threads import Learner, Result
 from tiller.algos.toolkit.runtime.validation import Validator
@@ -51,6 +51,7 @@ class Run:
         torch.manual_seed(args.seed)
         announce_compiling()
         keep_freed_memory()
+        skip_last_collection()
         self._script = Path(script)
         self._algorithm = self._script.stem
         # A resumed run keeps its vehicle, whatever has become of the file.

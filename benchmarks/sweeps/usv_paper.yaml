@@ -39,6 +39,7 @@ parameters:
   symmetric: {value: false}
   saturation_weight: {value: 0}
   drifting: {value: 0}
+  open_ground: {value: 0}
   margin: {value: 0}
   turn_penalty: {value: 0}
   progress_reward: {value: 0}

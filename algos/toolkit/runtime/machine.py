@@ -1,7 +1,10 @@
 """Readying the process and the device for training."""
 
+import atexit
 import ctypes
+import gc
 import platform
+from functools import cache
 
 import torch
 
@@ -25,3 +28,9 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 25)
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # a thread's own arena ignores the first
+
+
+@cache
+def skip_last_collection() -> None:
+    """As Python exits, it spends a second searching torch's objects for cycles."""
+    atexit.register(gc.freeze)
