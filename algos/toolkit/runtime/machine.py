@@ -10,7 +10,7 @@ import torch
 
 from tiller.common.errors import UserError
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def usable_device(name: str) -> torch.device:
@@ -27,7 +27,6 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 25)
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # a thread's own arena ignores the first
 
 
 @cache
