@@ -12,8 +12,9 @@ from tiller.envs.physics.shapes import CUBE, CYLINDER, point_to_shape
 # In vehicle widths.
 AWAY = 300.0  # from the site, and beyond the lidar's range
 NEAR_GOALS, USUAL_GOALS, FAR_GOALS = (2.0, 6.0), (6.0, 24.0), (24.0, 130.0)
-MOST_SOLIDS = 8
+MOST_SOLIDS = 12
 NEAR_SHARE, FAR_SHARE, BARE_SHARE = 0.4, 0.04, 0.25
+TWIN_SHARE, POST_SHARE = 0.35, 0.35  # a wall's twin makes a passage
 TIME_ALLOWANCE, MANOEUVRING_STEPS = 3.0, 90.0
 GREY = 130
 
@@ -57,7 +58,12 @@ def strew(env: Record, shapes: Array, vehicle: Record, count: int) -> None:
     for _ in range(count):
         x = uniform(stream, env.x - 2 * width_m, env.goal_x + 2 * width_m)
         y = env.y + 5 * width_m * uniform(stream, -1, 1) * uniform(stream, 0, 1)
-        if uniform(stream, 0, 1) < 0.4:
+        last, draw = shapes[max(env.obstacle_count - 1, 0)], uniform(stream, 0, 1)
+        if env.obstacle_count and last.kind == CUBE and draw < TWIN_SHARE:
+            aside_m = uniform(stream, 1.9, 4) * width_m * (1 if (last.y - env.y) * last.cos < 0 else -1)
+            x, y = last.x - aside_m * last.sin, last.y + aside_m * last.cos
+            add_block(env, shapes, x, y, last.half_x, last.half_y, math.atan2(last.sin, last.cos))
+        elif draw > 1 - POST_SHARE:
             add_post(env, shapes, x, y, width_m * (0.02 + uniform(stream, 0, 1) ** 3))
         else:
             yaw, half_m = grain + integer(stream, 2) * math.pi / 2, uniform(stream, 1, 8) * width_m
