@@ -7,7 +7,7 @@ for a tracking controller to follow.
 Departures from the paper:
 - Equation 11 adds its term to an objective that is maximised. It is a penalty here, on the change
   in the action mean, and never spans two episodes. The paper gives that change no unit. At the
-  default --consistency-unit of 0.3, the weight is in effect 11 times its 0.1.
+  default --consistency-unit of 0.3, a weight counts 11 times as much as the paper's.
 - The paper's figure of the network is not available. The core is a gated recurrence whose gates
   read only the input (a minimal GRU), so its matrix products run over whole sequences at once.
   Actor and critic share everything below their heads.
@@ -45,7 +45,8 @@ from tiller.algos.toolkit.symmetry import MirrorSymmetry, signed_permutation, un
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
-from tiller.envs.navigate.recipes import is_pool_boat, training_options
+from tiller.envs.navigate.options import time_scale
+from tiller.envs.navigate.recipes import BROADER_FIELD, is_pool_boat, training_options
 from tiller.envs.vehicles import Vehicle, lidar_of
 
 
@@ -117,41 +118,49 @@ class Args(RunArgs):
 
 def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     lidar = lidar_of(vehicle)
-    shared = training_options(vehicle) | {
-        "symmetric": not (lidar.centre_rad or lidar.y_m or lidar.masked_deg)
-    }
+    symmetric = not (lidar.centre_rad or lidar.y_m or lidar.masked_deg)
+    shared = training_options(vehicle) | {"symmetric": symmetric, "critic_hints": True}
     if is_pool_boat(vehicle):
-        return shared | {
-            "total_steps": 5_000_000,
-            "num_envs": 512,
-            "learning_rate": 8e-3,
-            "lesson_episodes": 1500,
-        }
-    settings = shared | {
-        "total_steps": 8_000_000,
+        return (
+            shared
+            | BROADER_FIELD
+            | {
+                "total_steps": 1_600_000,
+                "num_envs": 512,
+                "rollout_steps": 8,
+                "lesson_episodes": 400,
+                "learning_rate": 5e-3,
+                "noise": 0.5,
+                "final_noise": 0.3,
+                "consistency": 0.05,
+            }
+        )
+    shared |= {
         "num_envs": 256,
         "rollout_steps": 32,
         "minibatches": 8,
         "curriculum": "none",
-        "critic_hints": True,
         "overlap": False,  # under little noise, a policy that is one update old learns worse
-        "learning_rate": 2e-3,
-        "gamma": 0.98,
-        "noise": 0.4,
-        "final_noise": 0.2,
         "consistency": 0.03,
-        "eval_worlds": ("plain", "generated-test") if shared["world"] == "mix" else (),
         "eval_episodes": 400,
     }
     if shared["world"] == "lake":
-        return settings | {
+        return shared | {
             "total_steps": 2_500_000,
             "learning_rate": 4e-3,
             "gamma": 0.98,
             "noise": 0.5,
             "final_noise": 0.25,
         }
-    return settings
+    return shared | {
+        # One that outruns people meets thicker crowds, and has more to learn.
+        "total_steps": 10_000_000 if vehicle.max_speed_mps >= 1.8 else 5_000_000,
+        "learning_rate": 2.5e-3,
+        "gamma": round(0.973 ** (vehicle.period_s / time_scale(vehicle)), 4),  # the same horizon at any pace
+        "noise": 0.4,
+        "final_noise": 0.2,
+        "eval_worlds": ("plain", "generated-test"),
+    }
 
 
 DEFAULTS: Defaults = {

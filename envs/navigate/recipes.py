@@ -6,10 +6,17 @@ from tiller.envs.navigate.options import LAKE_BOAT_M, NavigateOptions
 from tiller.envs.vehicles import Vehicle
 
 FIELD = {
+    "success_reward": 5.0,
+    "progress_reward": 0.1,
+    "turn_penalty": 0.05,
+    "margin": 0.25,
+    "drifting": 0.1,
+}
+# What PPO adds to that, so that the pool boat passes `plain` and dodges what drifts.
+BROADER_FIELD = {
     "observe_surroundings": True,
     "open_ground": 0.25,
     "drifting": 0.35,
-    "success_reward": 5.0,
     "progress_reward": 0.2,
     "turn_penalty": 0.02,
     "margin": 0.15,
