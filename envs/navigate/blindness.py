@@ -17,9 +17,19 @@ from tiller.envs.vehicles import Vehicle, lidar_of
 BLIND_BINS = round(math.radians(24) / BIN_RAD)
 STILL_BLIND_BINS = round(math.radians(8) / BIN_RAD)
 LOOK_BACK_S = 0.3  # so that a cover which slides on is noticed too
+GROUP_M = 1.3  # across two people
+WHOLE_SHARE = 0.7
 RELIABLE_SHARE = 0.9  # of the furthest return so far; what recedes past it may fade
+WAVE_TILT_RAD = math.radians(5)
+DRIFTED_S = 5.0  # after this, a boat among waves is no longer where its odometry says
 
 COVERED = "the lidar is covered or has failed: no beam has a reading"
+
+
+def steady_range_m(vehicle: Vehicle) -> float:
+    """Further than this, a wave can tilt a boat's beams into the water."""
+    height_m = lidar_of(vehicle).height_m
+    return height_m / math.tan(WAVE_TILT_RAD) if vehicle.drive == "thrusters" and height_m else math.inf
 
 
 class Blindness:
@@ -27,7 +37,7 @@ class Blindness:
 
     def __init__(self, vehicle: Vehicle, period_s: float) -> None:
         self.history = ScanHistory(lidar_of(vehicle))
-        self._period_s = period_s
+        self._period_s, self._steady_m = period_s, steady_range_m(vehicle)
         self.reset()
 
     def reset(self) -> None:
@@ -68,14 +78,14 @@ class Blindness:
         views = self.history.views
         if self._sighted:
             lost = _widest_arc(view, self._missing(view, self._sighted))
-            if len(lost) >= STILL_BLIND_BINS:
+            drifted = self._steady_m < math.inf and view.time_s - self._sighted.time_s > DRIFTED_S
+            if len(lost) >= STILL_BLIND_BINS and not drifted:
                 return lost
             self._sighted = None
             while len(views) > 1:
                 views.popleft()
         self._furthest_m = view.depths.max(where=view.returning, initial=self._furthest_m)
-        past = next((it for it in reversed(views) if view.time_s - it.time_s >= LOOK_BACK_S - 1e-6), views[0])
-        before = views[-min(len(views), 2)]
+        before, past = views[-min(len(views), 2)], self.history.before(LOOK_BACK_S)
         for sighted in (before,) if past is before else (before, past):
             # What only moves, or seems to through poor odometry, keeps most of its returns.
             if np.count_nonzero(sighted.returning) - np.count_nonzero(view.returning) < BLIND_BINS / 2:
@@ -95,6 +105,14 @@ class Blindness:
         furthest_m = np.maximum(sighted.depths[sighted.returning] + 0.01, RELIABLE_SHARE * self._furthest_m)
         shortest_m = self.history.lidar.min_range_m + self.history.surface_m
         gone = (view.depths[bins] == math.inf) & (ranges > shortest_m) & (ranges <= furthest_m)
+        gone &= ranges < self._steady_m
+        if np.count_nonzero(gone) >= STILL_BLIND_BINS:
+            # Someone may go all at once, as at the edge of a recording. Beams then say that nothing is there.
+            things = sighted.things
+            firsts = np.flatnonzero(np.diff(things, prepend=-1))
+            widths_m = np.maximum.reduceat(np.abs(sighted.points - sighted.points[firsts][things]), firsts)
+            emptied = np.bincount(things, gone & view.open[bins]) >= WHOLE_SHARE * np.bincount(things)
+            gone &= ~(emptied & (widths_m < GROUP_M))[things]
         return np.asarray(sighted.points[gone])
 
 

@@ -26,6 +26,7 @@ HISTORY_S = 0.8
 FEWEST_VIEWS = 3
 WALKING_MPS = 2.0
 BODY_M = 0.7  # across a person
+JOINED_M = 0.12
 SURFACE_M = 0.02  # with the lidar's noise, how far apart two readings of one surface can be
 ODOMETRY_SHARE = 0.03  # of a range, that it may be off by from one view to another
 
@@ -75,6 +76,12 @@ class View:
         )
 
     @cached_property
+    def things(self) -> Array:
+        """For each point, a number that it shares with its neighbours on the same thing."""
+        apart_m = np.abs(np.diff(self.points, prepend=self.points[:1]))
+        return np.cumsum(apart_m > JOINED_M + 2 * self.bins.spread * BIN_RAD * self.depths[self.returning])
+
+    @cached_property
     def surely_clear(self) -> Array:
         """`clear`, less what a small error in bearing could undo."""
         clear = self.clear
@@ -117,6 +124,11 @@ class ScanHistory:
         while len(self.views) > FEWEST_VIEWS and time_s - self.views[0].time_s > HISTORY_S:
             self.views.popleft()
         return self.views[-1]
+
+    def before(self, age_s: float) -> View:
+        """The latest view that is this much older than the last, or else the oldest."""
+        by_s = self.views[-1].time_s - age_s + 1e-6
+        return next((it for it in reversed(self.views) if it.time_s <= by_s), self.views[0])
 
     def moved(self, points: Array, earlier: View, later: View) -> Mask:
         """Which points lie within a walk of something that moved between these views."""

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiller.envs.core.arrays import Array, Mask
-from tiller.envs.navigate.scan_history import Pose
+from tiller.envs.navigate.scan_history import Pose, ScanHistory
 from tiller.envs.physics.drive import feasible
 from tiller.envs.vehicles import Vehicle
 from tiller.policies.guard.footprint import swept_gaps
 from tiller.policies.guard.odometry import STOPPED, Motion
 from tiller.policies.guard.seen_space import SeenSpace
 from tiller.policies.guard.stopping import Committed, Paths, Stopping, braking_on_curve
+from tiller.policies.guard.walkers import PART_M, walker_at
 
 SPEED_SHARES = np.array([1.0, 0.75, 0.5, 0.3, 0.14, 0.05, 0.0, 0.0])  # of those within reach, and a creep
 TURN_SHARES = np.array(
@@ -22,6 +23,7 @@ NUDGES = np.array([[-0.12], [0.12]])  # of the top turn rate, added to the last 
 NUDGE_COST = 0.1  # so that the guard steers only where that saves much of the speed
 GRAZING_SLOPE = 0.03  # how fast a gap that is under the margin may close, down to half of it
 WITNESSES = 5  # points that stop one command, and are tried on all the others
+MOST_PASSERS = 3
 ROUNDING_M = 1e-5
 
 
@@ -36,6 +38,8 @@ class Choice:
     points: Array
     margins_m: Array  # for each point
     seen: SeenSpace | None
+    history: ScanHistory | None  # of scans, the last of which was `age_s` ago
+    age_s: float
     blocker: complex | None = None  # the point most in the way of what was asked for
 
     def choose(self, wanted: Motion) -> Motion:
@@ -44,6 +48,9 @@ class Choice:
         if len(self.points):
             spare_m = swept_gaps(self.vehicle, *paths, self.points) - self.margins_m
             clear = spare_m.min(axis=1) >= 0
+            if self.history and not np.count_nonzero(clear):
+                spare_m = self._without_passers(self.history, wanted, spare_m)
+                clear = spare_m.min(axis=1, initial=0) >= 0
             if not np.count_nonzero(clear):
                 witnesses = _witnesses(spare_m.min(axis=0))
                 self.blocker = complex(self.points[witnesses[0]])
@@ -51,6 +58,28 @@ class Choice:
         if wanted == STOPPED or np.count_nonzero(clear & self._in_sight(paths, *np.array(wanted)[:, None])):
             return wanted
         return self._nearest_safe(wanted, witnesses)
+
+    def _without_passers(self, history: ScanHistory, wanted: Motion, spare_m: Array) -> Array:
+        """Leave out the points of walkers whom the command would miss. Any other walker counts as still."""
+        origin, facing = self.pose
+        for _ in range(MOST_PASSERS):
+            worst = complex(self.points[spare_m.max(axis=0).argmin()])
+            if not (walker := walker_at(history, origin + facing * worst)):
+                break
+            (places, facings), times_s = self.stopping.holding(self.committed, *wanted)
+            outline = (walker.points - origin) / facing
+            places = places - walker.velocity / facing * (times_s + self.age_s)
+            if swept_gaps(self.vehicle, places, facings, outline).min() < 0:
+                break
+            others = np.abs(self.points[:, None] - outline).min(axis=1) > PART_M
+            self.points, self.margins_m, spare_m = (
+                self.points[others],
+                self.margins_m[others],
+                spare_m[:, others],
+            )
+            if spare_m.min(axis=1, initial=0).max() >= 0:
+                break
+        return spare_m
 
     def _nearest_safe(self, wanted: Motion, witnesses: Array) -> Motion:
         """Most candidates fail on the same few points, so only the best survivor is tried on them all."""

@@ -15,11 +15,11 @@ def swept_gaps(vehicle: Vehicle, places: Array, facings: Array, points: Array) -
     gap is to the line of a side, which is a little short off its corners.
     """
     if len(points) < places.shape[1]:  # NumPy is fastest with the longer axis last
-        return _least_gaps(vehicle, (points[:, None] - places[:, None]) * facings.conj()[:, None]).T
-    return _least_gaps(vehicle, (points - places[..., None]) * facings.conj()[..., None])
+        return least_gaps(vehicle, (points[:, None] - places[:, None]) * facings.conj()[:, None]).T
+    return least_gaps(vehicle, (points - places[..., None]) * facings.conj()[..., None])
 
 
-def _least_gaps(vehicle: Vehicle, local: Array) -> Array:
+def least_gaps(vehicle: Vehicle, local: Array) -> Array:
     """Along the first axis of points in the footprint's frame."""
     if vehicle.round:
         start, step = local[:-1], local[1:] - local[:-1]

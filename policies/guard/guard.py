@@ -23,6 +23,7 @@ from tiller.policies.guard.stopping import stopping_of
 
 MARGIN_WIDTHS, LARGEST_MARGIN_M = 0.025, 0.02
 HULL_MARGIN_RADII = 0.4  # a boat is never quite still
+TURNING_DOUBT = 0.04  # of the way to a point: how far off a forecast may be in the sharpest turn
 POINT_BLUR_M = 0.03  # of a point from a sensor whose noise is not known
 SIDES = ("ahead", "to the left", "behind", "to the right")
 UNSEEN = "the lidar has not seen the space that the vehicle would enter"
@@ -90,10 +91,10 @@ class Guard:
         if not age_s or taken_s > self._scanned_s + self.period / 2:  # or else it is the last scan again
             self._scanned_s = taken_s
             self._blind = blindness.check_from(scan, odometry.pose_at(taken_s), taken_s)
-            obstacles.update(scan, odometry.drift_m)
+            obstacles.update(scan, odometry.drift_m, self._blind is not None)
             if not self._blind:
                 seen.add(blindness.history.views[-1])
-        allowed = self._decide(STOPPED if self._blind else command, obstacles.points, obstacles, seen)
+        allowed = self._decide(STOPPED if self._blind else command, obstacles.points, obstacles.blurs_m, seen)
         if self._blind:
             self.reason, self._braked = self._blind, False
         return allowed
@@ -105,14 +106,19 @@ class Guard:
         """
         command = _motion("command", command)
         place, facing = self._advance(_motion("velocity", velocity), elapsed_s).pose
-        return self._decide(command, place + facing * np.asarray(points, complex))
+        points = place + facing * np.asarray(points, complex)
+        return self._decide(command, points, np.full(len(points), POINT_BLUR_M), None)
 
     def _new_sight(self) -> tuple[Blindness, Obstacles, SeenSpace]:
         vehicle, drive = self.vehicle, self._stopping.drive
         top_mps = vehicle.max_speed_mps * drive.speed_gain
         horizon_m = max(top_mps * drive.delay_s + self._reach_m(top_mps), 3 * vehicle.length_m)
         blindness = Blindness(vehicle, self.period)
-        return blindness, Obstacles(vehicle, blindness.history, horizon_m), SeenSpace(vehicle, horizon_m)
+        return (
+            blindness,
+            Obstacles(vehicle, blindness.history, horizon_m, self.margin_m),
+            SeenSpace(vehicle, horizon_m),
+        )
 
     def _reach_m(self, speed_mps: float) -> float:
         """Nothing further from the centre can be in the way of a period at this speed and a stop."""
@@ -134,9 +140,7 @@ class Guard:
             self._odometry.update(velocity, elapsed_s or self.period)
         return self._odometry
 
-    def _decide(
-        self, wanted: Motion, points: Array, obstacles: Obstacles | None = None, seen: SeenSpace | None = None
-    ) -> Motion:
+    def _decide(self, wanted: Motion, points: Array, blurs_m: Array, seen: SeenSpace | None) -> Motion:
         odometry, step_mps = self._odometry, self._stopping.step_mps
         assert odometry
         pose, committed = odometry.pose, odometry.committed()
@@ -145,15 +149,20 @@ class Guard:
         reach_m = max(abs(it[0]) for it in committed.poses) + self._reach_m(max(abs(velocity[0]), asked_mps))
         near = (np.abs(points - pose.place) < reach_m).nonzero()[0]
         local = ((points[near] - pose.place) * pose.facing.conjugate()).astype(np.complex64)
-        margins_m = np.full(len(near), self.margin_m, np.float32)
-        if len(near):
-            margins_m += obstacles.blur_m(near, odometry.drift_m) if obstacles else POINT_BLUR_M
+        turning = max(abs(odometry.velocity[1]), abs(velocity[1])) / self.vehicle.max_turn_radps
+        doubts_m = TURNING_DOUBT * min(turning, 1) * np.maximum(np.abs(local) - self.vehicle.radius_m, 0)
+        margins_m = (self.margin_m + blurs_m[near] + doubts_m).astype(np.float32)
         eased = wanted
         if self._braked and len(near):
             # It lets go of the brake no faster than the vehicle can follow.
             sign = math.copysign(1, wanted[0])
             eased = sign * min(abs(wanted[0]), max(sign * odometry.last_command[0], 0) + step_mps), wanted[1]
-        choice = Choice(self.vehicle, self._stopping, pose, committed, local, margins_m, seen)
+        sight = (
+            seen,
+            self._sight[0].history if seen and self._sight else None,
+            odometry.time_s - self._scanned_s,
+        )
+        choice = Choice(self.vehicle, self._stopping, pose, committed, local, margins_m, *sight)
         command = choice.choose(eased) if len(near) or seen else eased
         if command == wanted:
             self.reason = None

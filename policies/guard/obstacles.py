@@ -4,11 +4,13 @@ Points are complex, x + iy, in the odometry's frame.
 """
 
 import math
+from collections import deque
 
 import numpy as np
 
 from tiller.envs.core.arrays import Array, Mask
-from tiller.envs.navigate.scan import Scan
+from tiller.envs.navigate.blindness import steady_range_m
+from tiller.envs.navigate.scan import Beams, Scan
 from tiller.envs.navigate.scan_history import (
     AFTER,
     BEFORE,
@@ -28,8 +30,10 @@ MOST_POINTS = 500
 CELL_RADII = 0.04  # remembered points are thinned to one a cell
 MOST_DRIFT_RADII = 0.25
 SHARPER = 1.4
+SPARSE_BLURS = 2.0
 NOISE_SHARE = 0.75  # of a point's deviation, that is kept clear
 EXPLAINING_BINS = 5
+COMPANY_SCANS, COMPANY_S = 8, 20.0  # people are about if this many scans in this time showed motion
 
 
 class Obstacles:
@@ -38,7 +42,8 @@ class Obstacles:
     `horizon_m` is how far away a point can matter to the next command.
     """
 
-    def __init__(self, vehicle: Vehicle, history: ScanHistory, horizon_m: float) -> None:
+    def __init__(self, vehicle: Vehicle, history: ScanHistory, horizon_m: float, margin_m: float) -> None:
+        self._margin_m, self._steady_m = margin_m, steady_range_m(vehicle)
         self._vehicle, self._history, self._horizon_m = vehicle, history, horizon_m
         self._lidar = lidar = history.lidar
         inner_m = min(vehicle.length_m, vehicle.width_m) / 2 - math.hypot(lidar.x_m, lidar.y_m)
@@ -46,48 +51,63 @@ class Obstacles:
         self._shortest_m = lidar.min_range_m + history.surface_m  # a nearer surface may give no range
         self._kept, self._traits = np.zeros(0, complex), np.zeros((3, 0))
         self._thin_at = MOST_POINTS
+        self._walked_s = deque([-math.inf] * COMPANY_SCANS, COMPANY_SCANS)  # when things were seen to move
+        self._beams: Beams | None = None
+        self._outline_m = np.zeros(BINS)  # how far each bin runs inside the footprint
         self.points = self._kept
+        self.blurs_m = np.zeros(0)  # how far from each point its surface may really be
 
-    def blur_m(self, which: Array, drift_m: float) -> Array:
-        """How far their surfaces may really be from the points at these ascending indices."""
-        blur_m, traits = np.zeros(len(which)), self._traits[:, which[which < len(self._kept)]]
-        blur_m[: traits.shape[1]] = traits[BLUR] + self._drifted_m(traits, drift_m)
-        return blur_m
-
-    def update(self, scan: Scan, drift_m: float) -> None:
+    def update(self, scan: Scan, drift_m: float, blind: bool) -> None:
         """Take in the history's latest view, which is of this scan."""
-        view = self._history.views[-1]
+        view, surface_m = self._history.views[-1], self._history.surface_m
         fresh, beams = self._surfaces(scan, view)
         bins, ranges = view.locate(self._kept)
         behind_m = ranges - view.depths[bins]  # -inf where the bin is silent
-        same = np.abs(behind_m) < self._history.surface_m
-        keep = self._still_there(view, bins, ranges, behind_m)
+        same = np.abs(behind_m) < surface_m
+        keep = self._still_there(view, bins, ranges, behind_m, blind)
+        if scan.beams is not self._beams:
+            self._beams, self._outline_m = scan.beams, np.zeros(BINS)
+            self._outline_m[view.bins.of_beam] = np.where(
+                np.isinf(scan.beams.outline_m), 0, scan.beams.outline_m
+            )
+            self._outline_m = self._outline_m[view.bins.source]
+        # Inside the margin every sighting is kept, or noise would let the vehicle edge ever closer.
+        keep |= same & (ranges < self._outline_m[bins] + self._margin_m)
         # Each surface is averaged with its last sighting, which halves the variance of the noise.
         earlier, again = fresh.copy(), (same & ~keep).nonzero()[0]
         earlier[bins[again]] = self._kept[again]
         new = beams.nonzero()[0]
-        fresh = np.where(np.abs(earlier - fresh) < self._history.surface_m, (earlier + fresh) / 2, fresh)[new]
+        fresh = np.where(np.abs(earlier - fresh) < surface_m, (earlier + fresh) / 2, fresh)[new]
         traits = np.empty((3, len(new)))
         blur_rad = max(BIN_RAD, view.bins.spacing_rad) / 2
         traits[BLUR] = view.depths[new] * blur_rad + NOISE_SHARE * self._lidar.noise_m / np.sqrt(beams[new])
         traits[DRIFT], traits[THIN] = drift_m, np.where(view.thin[new], THIN_SCANS, math.inf)
         # A point that was seen from afar gives way to a sharper one that lies within its blur.
-        blur_m = self._traits[BLUR] + self._drifted_m(self._traits, drift_m)
-        sharpest_m = ranges * blur_rad + self._lidar.noise_m / 2
-        stale = (keep & (blur_m > SHARPER * sharpest_m) & (view.depths[bins] > 0)).nonzero()[0]
+        blurs_m, sharpest_m = self._blurs_m(drift_m), ranges * blur_rad + self._lidar.noise_m / 2
+        shown = (view.depths[bins] > 0) & (ranges > self._shortest_m)
+        stale = (keep & shown & (blurs_m > SHARPER * sharpest_m)).nonzero()[0]
         if len(stale) and len(fresh):
-            apart_m = np.abs(self._kept[stale, None] - fresh).min(axis=1)
-            keep[stale] = (apart_m > blur_m[stale]) | (ranges[stale] < self._shortest_m)
+            keep[stale] = np.abs(self._kept[stale, None] - fresh).min(axis=1) > blurs_m[stale]
         self._kept = np.concatenate([fresh, self._kept[keep]])
         self._traits = np.concatenate([traits, self._traits[:, keep]], axis=1)
         if len(self._kept) > self._thin_at:
             self._thin_out(view.origin)
-        self.points = self._kept
-        if self._has_blind_ring:
-            self._add_too_close(scan, view, bins[keep & (ranges < self._shortest_m)])
+        # Along a slanting wall the points are far apart, and a corner could poke between them.
+        apart_m = np.abs(fresh[1:] - fresh[:-1])
+        joined = (
+            (apart_m > SPARSE_BLURS * traits[BLUR, 1:]) & (apart_m < self._vehicle.width_m / 2)
+        ).nonzero()[0]
+        close = (
+            self._too_close(view, bins[keep & (ranges < self._shortest_m)])
+            if self._has_blind_ring
+            else fresh[:0]
+        )
+        self.points = np.concatenate([self._kept, (fresh[joined] + fresh[joined + 1]) / 2, close])
+        self.blurs_m = np.concatenate([self._blurs_m(drift_m), traits[BLUR, joined], np.zeros(len(close))])
 
-    def _drifted_m(self, traits: Array, drift_m: float) -> Array:
-        return np.asarray(np.minimum(drift_m - traits[DRIFT], MOST_DRIFT_RADII * self._vehicle.radius_m))
+    def _blurs_m(self, drift_m: float) -> Array:
+        drifted_m = np.minimum(drift_m - self._traits[DRIFT], MOST_DRIFT_RADII * self._vehicle.radius_m)
+        return np.asarray(self._traits[BLUR] + drifted_m)
 
     def _surfaces(self, scan: Scan, view: View) -> tuple[Array, Array]:
         """In each bin, the mean of the returns from its nearest surface, and how many they are."""
@@ -99,7 +119,7 @@ class Obstacles:
         sums = np.bincount(bins, returns.real, BINS) + 1j * np.bincount(bins, returns.imag, BINS)
         return view.origin + view.facing * sums / np.maximum(beams, 1), beams
 
-    def _still_there(self, view: View, bins: Array, ranges: Array, behind_m: Array) -> Mask:
+    def _still_there(self, view: View, bins: Array, ranges: Array, behind_m: Array, blind: bool) -> Mask:
         """Which remembered points stay, beside the new view's own."""
         history, views, returning = self._history, self._history.views, view.returning
         # A return takes the place of what it hides or sees past, but not on the edge of the lidar's sight:
@@ -120,7 +140,14 @@ class Obstacles:
         if len(lost):
             self._traits[THIN, lost] -= 1
             doubtful = lost[(ranges[lost] > self._shortest_m) | view.open[bins[lost]]]
-            keep[doubtful] = ~history.moved(self._kept[doubtful], views[0], views[-min(len(views), 2)])
+            moved = history.moved(self._kept[doubtful], views[0], views[-min(len(views), 2)])
+            if np.count_nonzero(moved):
+                self._walked_s.append(view.time_s)
+            moved |= ranges[doubtful] > self._steady_m
+            if (view.time_s - self._walked_s[0] < COMPANY_S or self._steady_m < math.inf) and not blind:
+                # Among people or adrift, what stood still can go too, so a beam that says so is believed.
+                moved |= view.open[bins[doubtful]] & (np.abs(behind_m[doubtful]) == math.inf)
+            keep[doubtful] = ~moved
             lost = lost[keep[lost]]
             view.clear = view.depths.copy()
             np.minimum.at(view.clear, bins[lost], ranges[lost])
@@ -138,7 +165,7 @@ class Obstacles:
         self._kept, self._traits = self._kept[kept], self._traits[:, kept]
         self._thin_at = max(len(kept), BINS) + BINS
 
-    def _add_too_close(self, scan: Scan, view: View, remembered_bins: Array) -> None:
+    def _too_close(self, view: View, remembered_bins: Array) -> Array:
         """What is too close to measure is where it was last seen, or else may be touching the vehicle."""
         close = (view.depths == 0) & view.bins.watched
         shortest = view.returning & (view.depths < self._shortest_m)
@@ -148,13 +175,10 @@ class Obstacles:
             after = np.searchsorted(edges, np.arange(BINS)) % len(edges)
             close |= (view.depths == math.inf) & shortest[edges[after]] & shortest[edges[after - 1]]
         if not np.count_nonzero(close):
-            return
+            return np.zeros(0, complex)
         view.clear = np.where(close, 0.0, view.clear)
         explained = np.zeros(BINS, np.bool_)
         explained[(remembered_bins[:, None] + np.arange(-EXPLAINING_BINS, EXPLAINING_BINS + 1)) % BINS] = True
-        outline_m = np.zeros(BINS)
-        outline_m[view.bins.of_beam] = scan.beams.outline_m
-        outline_m = outline_m[view.bins.source]
-        close &= (outline_m > 0) & (outline_m < self._lidar.min_range_m)
-        ranges = np.where(explained, self._lidar.min_range_m, outline_m)[close]
-        self.points = np.concatenate([self._kept, view.origin + view.facing * DIRECTIONS[close] * ranges])
+        close &= self._outline_m < self._lidar.min_range_m
+        ranges = np.where(explained, self._lidar.min_range_m, self._outline_m)[close]
+        return np.asarray(view.origin + view.facing * DIRECTIONS[close] * ranges)

@@ -56,7 +56,7 @@ class Odometry:
 
     def update(self, measured: Motion, elapsed_s: float) -> None:
         """The model says how the velocity went from its last reading to this one, as far as it foresaw it."""
-        (poses, forecast), mean = self._roll(elapsed_s)
+        (poses, forecast, _), mean = self._roll(elapsed_s)
         moved = Pose(*poses[-1])
         if self._afloat:
             share = on_floats.settled_share(HULL_FILTER_S, min(elapsed_s, HULL_FILTER_S / 3))
@@ -96,12 +96,12 @@ class Odometry:
         return Pose(a.place + share * (b.place - a.place), a.facing * (b.facing / a.facing) ** share)
 
     def committed(self) -> Committed:
-        (poses, velocity), _ = self._roll(self.delay_s)
+        (poses, velocity, _), _ = self._roll(self.delay_s)
         kept = poses[:1]
         for place, facing in poses[1:]:
             if abs(place - kept[-1][0]) > self._radius_m / 2 or abs(facing - kept[-1][1]) > KEPT_TURN_RAD:
                 kept.append((place, facing))
-        return Committed(kept if kept[-1] == poses[-1] else [*kept, poses[-1]], velocity)
+        return Committed(kept if kept[-1] == poses[-1] else [*kept, poses[-1]], velocity, self.delay_s)
 
     def _roll(self, duration_s: float) -> tuple[Committed, Motion]:
         """On from now under the commands in flight, and the mean velocity of that."""
@@ -121,7 +121,7 @@ class Odometry:
                 ahead_m, turned_rad = ahead_m + mean[0] * step_s, turned_rad + mean[1] * step_s
             from_s, index = to_s, index + 1
         duration_s += TINY
-        return Committed(poses, velocity), (ahead_m / duration_s, turned_rad / duration_s)
+        return Committed(poses, velocity, duration_s), (ahead_m / duration_s, turned_rad / duration_s)
 
     def _fit_delay(self) -> None:
         """Take the delay that best foretells each recent velocity from the one before."""

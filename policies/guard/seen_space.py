@@ -19,7 +19,7 @@ NOWHERE = 1e9 + 0j
 
 
 class SeenSpace:
-    """Keeps views from along the way, in the odometry's frame. Each counts as far as `horizon_m`."""
+    """Keeps views from along the way. Those taken within `horizon_m` count, as far as twice that."""
 
     def __init__(self, vehicle: Vehicle, horizon_m: float) -> None:
         self.creep = CREEP_LENGTHS * vehicle.length_m, CREEP_TURN_SHARE * vehicle.max_turn_radps
@@ -38,7 +38,7 @@ class SeenSpace:
         if not np.count_nonzero(alike & (np.abs(self._facings - view.facing) < KEY_TURN_RAD)):
             slot, self._count = self._count % KEY_VIEWS, self._count + 1
             self._origins[slot], self._facings[slot] = view.origin, view.facing
-            self._clear[slot] = np.minimum(view.clear, self._horizon_m)
+            self._clear[slot] = np.minimum(view.clear, 2 * self._horizon_m)
 
     def permits(self, pose: Pose, paths: Paths, v: Array, w: Array) -> Mask:
         """Which paths from this pose keep to seen space, or under their commands only creep out of it."""
@@ -64,7 +64,7 @@ class SeenSpace:
         unseen = ranges >= self._latest.clear[bins]
         if np.count_nonzero(unseen):
             # What stands round a distant view has been forgotten, and so must its empty space be.
-            views = (np.abs(self._origins - self._latest.origin) < 2 * self._horizon_m).nonzero()[0][:, None]
+            views = (np.abs(self._origins - self._latest.origin) < self._horizon_m).nonzero()[0][:, None]
             points = points[unseen]
             local = (points - self._origins[views]) * self._facings[views].conj()
             clear_m = self._clear[views, bin_of(np.arctan2(local.imag, local.real))]

@@ -20,7 +20,8 @@ GRID = 33  # speeds, and turn rates, that braking is tabulated from
 CORNERS = np.array([0, 1, GRID, GRID + 1])  # of a cell, among the table's rows
 OVERSPEED = 1.5  # the table reaches this far past the vehicle's limits
 LONGEST_STEP_S = 0.1
-BRAKING_STEPS = 80
+BRAKING_STEPS, NOTED_STEPS = 80, 48
+HOLDING_STEPS = 4
 SETTLING_LAGS = 6
 CRAWL_SHARE = 0.01  # of its speed: a steered car that is asked for none straightens its wheels
 HULL_DELAY_S = 0.3  # of a boat's link and its speed estimates
@@ -44,6 +45,7 @@ class Committed(NamedTuple):
 
     poses: list[tuple[complex, complex]]  # places and facings, from the present one on
     velocity: Velocity  # at the end
+    duration_s: float = 0.0
 
 
 class Paths(NamedTuple):
@@ -121,6 +123,19 @@ class Stopping:
         path[0, last:] += path[0, last - 1]
         return Paths(*path.reshape(2, path.shape[1], -1))
 
+    def holding(self, committed: Committed, v: float, w: float) -> tuple[Paths, Array]:
+        """The one path of a command that is held for as long as a stop would take, and its poses' times."""
+        (place, facing), velocity = committed.poses[-1], committed.velocity
+        step_s = (self.period_s + abs(velocity[0]) / self.drive.accel_mps2 + self.drive.lag_s) / HOLDING_STEPS
+        poses, cos, sin = [committed.poses[0], committed.poses[-1]], facing.real, facing.imag
+        for _ in range(HOLDING_STEPS):
+            mean, velocity = on_floats.respond(self.drive, velocity, v, w, step_s)
+            dx, dy, cos, sin = on_floats.along_arc(self.drive, cos, sin, mean, step_s)
+            place += complex(dx, dy)
+            poses.append((place, complex(cos, sin)))
+        times_s = np.append(0, committed.duration_s + step_s * np.arange(HOLDING_STEPS + 1))
+        return Paths(*np.array(poses).T[..., None]), times_s[:, None]
+
     def _look_up(self, v: Number, w: Number, slide: Number) -> Array:
         """Places and facings while braking, each as poses x velocities x 2."""
         spot = (np.array([v / self._top[0], w / self._top[1]]).reshape(2, -1) + 1) * (GRID // 2)
@@ -149,17 +164,20 @@ class Stopping:
         step_s = max(self.period_s / each, duration_s / (2 * BRAKING_STEPS))
         velocity: Velocity = v, w, slide
         cos, sin = np.ones_like(v), np.zeros_like(v)
-        places, facings, travel = [0j * v], [cos + 0j], [0 * v]
-        for step in range(math.ceil(duration_s / step_s)):
+        notes, travel = [], []
+        place, gone, count = 0j * v, 0 * v[..., 0], math.ceil(duration_s / step_s)
+        for step in range(count):
             if step % each == 0:
                 command = [on_curve * it for it in braking_on_curve(drive, velocity, each * step_s)]
             mean, velocity = on_arrays.respond(drive, velocity, command[0], command[1], step_s)
             dx, dy, cos, sin = on_arrays.along_arc(drive, cos, sin, mean, step_s)
-            places.append(places[-1] + dx + 1j * dy)
-            facings.append(cos + 1j * sin)
-            travel.append(travel[-1] + step_s * (np.abs(mean[0]) + radius_m * np.abs(mean[1])))
-        place, gone = np.array(places), np.array(travel)[..., 0]
-        track = np.stack([place[..., 0], np.array(facings)[..., 0], place[..., 1] - place[..., 0]])
+            place = place + dx + 1j * dy
+            gone = gone + step_s * (np.abs(mean[0]) + radius_m * np.abs(mean[1]))[..., 0]
+            if (count - 1 - step) % -(-count // NOTED_STEPS) == 0:
+                noted = place[..., 0], (cos + 1j * sin)[..., 0], place[..., 1] - place[..., 0]
+                notes.append(np.array(noted, np.complex64))
+                travel.append(gone.astype(np.float32))
+        track, gone = np.stack(notes, axis=1), np.array(travel)
         # The poses that are kept lie evenly along each path.
         shares = np.arange(1, poses).reshape(-1, 1, 1, 1, 1) / poses
         kept = np.concatenate([(gone < shares * gone[-1]).sum(axis=1), np.full_like(gone[:1], -1, np.intp)])

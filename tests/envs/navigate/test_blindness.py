@@ -33,6 +33,15 @@ def test_an_arc_that_falls_silent_is_blind_until_it_returns(silence, middle):
     assert all("60 degrees" in it and f"{middle}, fell silent" in it for it in said[2:-1])
 
 
+def test_a_wave_that_hides_a_far_shore_is_no_blindness():
+    boat = load_vehicle("blueboat")
+    for scale, blind in ((4, False), (1, True)):
+        blindness = Blindness(boat, boat.period_s)
+        for ranges in (scale * ROOM, scale * ROOM, np.where(DEGREES > 0, math.inf, scale * ROOM)):
+            reason = blindness.check(clean_scan(boat, ranges, ANGLES), (0, 0))
+        assert (reason is not None) == blind
+
+
 def test_a_cover_that_slides_on_is_noticed():
     assert reasons(*(np.where((DEGREES >= 0) & (14 * k > DEGREES), 0, ROOM) for k in range(5)))[-1]
 
@@ -55,3 +64,5 @@ def test_a_scan_that_is_half_silent_is_healthy(silence):
 def test_someone_who_walks_off_or_is_lost_while_walking_is_no_blindness():
     assert not any(reasons(*(person(0.6 + 0.36j * max(k - 5, 0)) for k in range(20))))
     assert not any(reasons(*(person(0.6 + 0.2j * k) for k in range(-6, 0)), np.full(360, math.inf)))
+    assert not any(reasons(*[person(0.6)] * 6, np.full(360, math.inf)))
+    assert reasons(*[person(0.6)] * 6, np.where(abs(DEGREES) < 40, math.nan, math.inf))[-1]

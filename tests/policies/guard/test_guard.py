@@ -199,6 +199,23 @@ def test_a_walker_on_open_ground_leaves_no_ghost(velocity, too_far):
     assert robot.sent[-10:] == [(2, 0)] * 10
 
 
+@pytest.mark.parametrize(("start", "slowed"), [(3 - 1.35j, False), (3 - 2.25j, True)])
+def test_it_slows_for_where_a_walker_will_be_and_not_where_they_are(start, slowed):
+    robot = Robot(JACKAL)
+    for step in range(22):
+        robot.discs = [(start + 0.13j * step, 0.25)]
+        robot.go((2, 0))
+    assert (min(robot.sent) < (2, 0)) == slowed
+
+
+def test_among_people_someone_who_stood_and_is_gone_leaves_no_ghost():
+    robot = Robot(JACKAL)
+    for step in range(35):
+        robot.discs = [(0.7, 0.25)] * (step < 20) + [(2j - 0.1 * step, 0.25)]
+        robot.go((2 * (step >= 20), 0))
+    assert robot.sent[20:] == [(2, 0)] * 15
+
+
 def test_it_learns_a_delay_that_the_file_leaves_out():
     robot = Robot(JACKAL, ROOM, actual=JACKAL.model_copy(update={"delay_s": 0.45}))
     robot.go((2, 0), 45)
