@@ -15,7 +15,7 @@ from tiller.benchmarks.reporting.columns import as_text, short_names, transposed
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import Seed, parse, peek
 from tiller.envs.interface import Interface, Policy
-from tiller.envs.tasks import TASKS
+from tiller.envs.tasks import TASKS, GymnasiumTask
 from tiller.envs.vehicles import load_vehicle
 from tiller.policies import load_driver
 
@@ -138,6 +138,10 @@ def _trials(args: Args, settings: dict[str, Any]) -> dict[str, Trial]:
     _refuse_changed_meaning(policy.interface, settings)
     if caveat := (vehicle or policy.interface.vehicle).missing_dynamics():
         print(f"warning: {caveat}", file=sys.stderr)
+    if isinstance(TASKS[policy.interface.task], GymnasiumTask) and (
+        args.video or args.failures or args.picture
+    ):
+        raise UserError(f"Tiller draws only its own tasks, and this policy is for {policy.interface.task}")
     if args.world and settings.get("pedestrians"):
         raise UserError("--pedestrians takes the world's place; leave out --world")
     if args.guard:

@@ -13,7 +13,7 @@ from tiller.benchmarks.reporting.runs import Arm, FinishedRun, find_runs, group_
 from tiller.benchmarks.sweeping.search import Scoreboard
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
-from tiller.envs.tasks import TASKS
+from tiller.envs.tasks import TASKS, GymnasiumTask
 from tiller.policies.pilot import CLASSICAL
 
 FIGURE_EPISODES = 100
@@ -110,7 +110,7 @@ def _report_task(
         page.warn(note)
     if board:
         describe_search(board, page)
-    if task not in TASKS:
+    if task not in TASKS or isinstance(TASKS[task], GymnasiumTask):
         if args.episodes or args.world:
             raise UserError(f"--episodes and --world need a task of Tiller's, and these runs are of {task}")
         compare_stored(learned(arms, drivable=False), page)

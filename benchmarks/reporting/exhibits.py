@@ -113,7 +113,8 @@ def _rows(trials: dict[str, Trial], results: dict[str, Results]) -> Iterator[lis
     names = list(dict.fromkeys(name for it in results.values() for name in it.metrics))
     yield ["world", "episode", "outcome", *names]
     for world, it in results.items():
-        outcomes = np.argmax([it.metrics[f"{name}_rate"] for name in OUTCOMES], axis=0)
-        columns = np.transpose([it.metrics.get(name, np.full(len(outcomes), np.nan)) for name in names])
-        for place, (outcome, row) in enumerate(zip(outcomes, columns, strict=True)):
-            yield [world, trials[world].first_episode + place, OUTCOMES[outcome], *row.tolist()]
+        blank = np.full(len(it.metrics["mean_return"]), np.nan)
+        outcomes = np.select([it.metrics.get(f"{name}_rate", blank) == 1 for name in OUTCOMES], OUTCOMES, "")
+        columns = np.transpose([it.metrics.get(name, blank) for name in names])
+        for place, (outcome, row) in enumerate(zip(outcomes.tolist(), columns.tolist(), strict=True)):
+            yield [world, trials[world].first_episode + place, outcome, *row]

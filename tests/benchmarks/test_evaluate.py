@@ -22,7 +22,7 @@ from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import PRESETS, load_vehicle
 from tiller.policies import load, load_driver
 from tiller.policies.file import POLICY_FORMAT
-from tiller.policies.pilot import SHIPPED
+from tiller.policies.pilot import CLASSICAL, SHIPPED
 
 
 def command(*flags):
@@ -123,6 +123,18 @@ def test_a_boat_with_no_dynamics_is_not_scored_in_silence(tmp_path, capsys):
 def test_the_guard_keeps_a_blind_driver_from_crashing():
     flags = "--policy blind --world channel1 --episodes 1"
     assert [measured(flags, *more)["collision_rate"] for more in ([], ["--guard"])] == [1, 0]
+
+
+def test_a_gymnasium_policy_has_rows_and_no_pictures(tmp_path, monkeypatch):
+    monkeypatch.setitem(CLASSICAL["random"], "CartPole-v1", CLASSICAL["random"]["line"])
+    flags = "--policy random --env CartPole-v1 --episodes 3"
+    measured(flags, "--csv", tmp_path / "all.csv")
+    rows = read_csv(tmp_path / "all.csv")
+    assert [(row["outcome"], row["mean_return"]) for row in rows] == [("", row["mean_steps"]) for row in rows]
+    measured(flags, "--episode", 2, "--csv", tmp_path / "one.csv")
+    assert read_csv(tmp_path / "one.csv") == rows[2:]
+    with pytest.raises(UserError, match="draws only its own tasks"):
+        measured(flags, "--failures")
 
 
 def test_only_changes_to_the_standard_test_are_settings():
