@@ -15,7 +15,9 @@ from tiller.envs.vehicles import Vehicle
 from tiller.policies.classical.lidar_controller import LidarController, View
 from tiller.policies.classical.memory import restarted
 
-SAMPLES, STEPS, KNOTS = 192, 14, 4
+SAMPLES, STEPS, KNOTS = 176, 14, 4
+# A few samples are steady commands, as shares of the limits, which find a way round without a long search.
+STEADY_SPEEDS, STEADY_TURNS = (0.3, 0.6, 1.0), (-1.0, -0.4, 0.0, 0.4, 1.0)
 CELL_RADII, STAMP_CELLS = 0.3, 6
 INDEX_BITS = 10
 
@@ -52,6 +54,8 @@ class Mppi(LidarController):
         deviations = np.array([gains.speed_noise, gains.turn_noise]) * self.interface.limits()[1]
         noise = _blend(np.linspace(0, KNOTS - 1, STEPS), KNOTS) @ knots
         self._noise = (deviations[:, None, None] * noise)[:, :, None]
+        shares = np.array(np.meshgrid(STEADY_SPEEDS, STEADY_TURNS)).reshape(2, 1, 1, -1)
+        self._steady = shares * self._high
         self._plans = np.zeros((0, 2, STEPS))
         self._cell_m = CELL_RADII * vehicle.radius_m
         self._half = math.ceil(lookahead_m / self._cell_m) + STAMP_CELLS  # of the grid, in cells
@@ -73,6 +77,8 @@ class Mppi(LidarController):
         plans = (self._plans[view.rows] @ _blend(later, STEPS).T).transpose(1, 2, 0)
         # Commands are (v, w) x steps x rows x samples.
         commands = np.clip(plans[..., None] + self._noise, self._low, self._high)
+        steady = np.broadcast_to(self._steady, (*commands.shape[:3], self._steady.shape[3]))
+        commands = np.concatenate([commands, steady], axis=3)
         steps = ((v, w, self._step_s) for v, w in zip(*commands, strict=True))
         places, facings, _ = self.roll(view.velocity, steps)
         costs = self._costs(view, commands, places, facings)

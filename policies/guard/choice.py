@@ -23,6 +23,7 @@ NUDGES = np.array([[-0.12], [0.12]])  # of the top turn rate, added to the last 
 NUDGE_COST = 0.1  # so that the guard steers only where that saves much of the speed
 GRAZING_SLOPE = 0.03  # how fast a gap that is under the margin may close, down to half of it
 WITNESSES = 5  # points that stop one command, and are tried on all the others
+TRIED_AT_ONCE = 5
 MOST_PASSERS = 3
 ROUNDING_M = 1e-5
 
@@ -82,7 +83,7 @@ class Choice:
         return spare_m
 
     def _nearest_safe(self, wanted: Motion, witnesses: Array) -> Motion:
-        """Most candidates fail on the same few points, so only the best survivor is tried on them all."""
+        """Most candidates fail on the same few points, so only the best survivors are tried on them all."""
         v, w, slowest = self._candidates(wanted)
         paths = self.stopping.after(self.committed, v, w)
         v, w = v.repeat(2), w.repeat(2)
@@ -92,17 +93,19 @@ class Choice:
         while True:
             if len(witnesses):
                 open_ &= self._spare(paths, witnesses, braking).min(axis=0) >= 0
-            if not open_[best := int(open_.argmax())]:
+            if not len(tried := open_.nonzero()[0][:TRIED_AT_ONCE]):
                 break
-            witnesses = witnesses[:0]
-            spare_m = self._spare(paths.only([best, *braking]), slice(None), [1, 2])[:, 0]
-            if spare_m.min(initial=0) < 0:
-                open_[best], witnesses = False, _witnesses(spare_m)
-            elif sighted or self._in_sight(paths.only([best]), v[best, None], w[best, None])[0]:
-                return float(v[best]), float(w[best])
-            else:
-                sighted, left = True, open_.nonzero()[0]
-                open_[left] = self._in_sight(paths.only(left), v[left], w[left])
+            spare_m = self._spare(paths.only(np.append(tried, braking)), slice(None), [-2, -1])[:, :-2]
+            open_[tried] = clear = spare_m.min(axis=0, initial=0) >= 0
+            if not np.count_nonzero(clear):
+                witnesses = _witnesses(spare_m.min(axis=1))
+                continue
+            witnesses, best = witnesses[:0], tried[clear.argmax(), None]
+            command = float(v[best[0]]), float(w[best[0]])
+            if sighted or command == STOPPED or self._in_sight(paths.only(best), v[best], w[best])[0]:
+                return command
+            sighted, left = True, open_.nonzero()[0]
+            open_[left] = self._in_sight(paths.only(left), v[left], w[left])
         # Nothing is safe, as when someone steps in the way: brake, and steer for the most room.
         left = slowest.repeat(2).nonzero()[0]
         gaps_m = swept_gaps(self.vehicle, *paths.only(left), self.points)
@@ -118,7 +121,7 @@ class Choice:
         low, high = (min(max(moving_mps + it, 0.0), abs(v)) for it in (-step_mps, step_mps))
         speeds = low + (high - low) * SPEED_SHARES
         speeds[-1] = min(max(self.seen.creep[0] if self.seen else 0.0, low), high)
-        turns = (w * TURN_SHARES)[:, None].repeat(len(speeds), axis=1)
+        turns = (w * TURN_SHARES[0 if w else -3 :])[:, None].repeat(len(speeds), axis=1)
         turns[-3:] = speeds * (w / abs(v)) if v else w / 2
         turns[-2:] += NUDGES * (vehicle.max_turn_radps * (speeds > 0))
         turns = np.minimum(np.maximum(turns, -vehicle.max_turn_radps), vehicle.max_turn_radps)

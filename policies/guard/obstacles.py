@@ -84,7 +84,7 @@ class Obstacles:
         traits[DRIFT], traits[THIN] = drift_m, np.where(view.thin[new], THIN_SCANS, math.inf)
         # A point that was seen from afar gives way to a sharper one that lies within its blur.
         blurs_m, sharpest_m = self._blurs_m(drift_m), ranges * blur_rad + self._lidar.noise_m / 2
-        shown = (view.depths[bins] > 0) & (ranges > self._shortest_m)
+        shown = (view.depths[bins] > 0) & (ranges > self._shortest_m) & (ranges < self._horizon_m)
         stale = (keep & shown & (blurs_m > SHARPER * sharpest_m)).nonzero()[0]
         if len(stale) and len(fresh):
             keep[stale] = np.abs(self._kept[stale, None] - fresh).min(axis=1) > blurs_m[stale]

@@ -105,16 +105,16 @@ class Stopping:
         """Go on by holding each command, or the one, for a period, and then brake."""
         model = on_arrays if isinstance(v, np.ndarray) else on_floats
         (place, facing), velocity = committed.poses[-1], committed.velocity
-        step_s, cos, sin = self.period_s / self._steps, facing.real, facing.imag
-        poses = []
+        step_s, poses = self.period_s / self._steps, []
         for _ in range(self._steps):
             mean, velocity = model.respond(self.drive, velocity, v, w, step_s)
+            dx, dy, cos, sin = model.along_arc(self.drive, 1.0, 0.0, mean, step_s / 2)
+            move, turn = dx + 1j * dy, cos + 1j * sin
             for _ in range(2):
-                dx, dy, cos, sin = model.along_arc(self.drive, cos, sin, mean, step_s / 2)
-                place = place + dx + 1j * dy
-                poses.append((place, cos + 1j * sin))
+                place, facing = place + facing * move, facing * turn
+                poses.append((place, facing))
         held = np.array(poses).reshape(len(poses), 2, -1, 1)
-        braking = self._look_up(*velocity)
+        braking = self._look_up(model, *velocity)
         first, last = len(committed.poses), len(committed.poses) + len(held)
         path = np.empty((2, last + braking.shape[1], held.shape[2], 2), np.complex64)
         path[:, :first] = np.array(committed.poses).T[..., None, None]
@@ -136,17 +136,16 @@ class Stopping:
         times_s = np.append(0, committed.duration_s + step_s * np.arange(HOLDING_STEPS + 1))
         return Paths(*np.array(poses).T[..., None]), times_s[:, None]
 
-    def _look_up(self, v: Number, w: Number, slide: Number) -> Array:
+    def _look_up(self, model: Any, v: Number, w: Number, slide: Number) -> Array:
         """Places and facings while braking, each as poses x velocities x 2."""
-        spot = (np.array([v / self._top[0], w / self._top[1]]).reshape(2, -1) + 1) * (GRID // 2)
-        cell = np.minimum(np.maximum(spot.astype(np.intp), 0), GRID - 2)
-        along = spot - cell
-        shares = np.array([1 - along, along])
-        weights = (shares[:, None, 0] * shares[None, :, 1]).reshape(4, -1).T.astype(np.float32)
-        corners = self._table[(cell[0] * GRID + cell[1])[:, None] + CORNERS]
+        spots = [(it / top + 1) * (GRID // 2) for it, top in zip((v, w), self._top, strict=True)]
+        row, column = ((model.within(it - GRID / 2 + 1, GRID / 2 - 1) + GRID / 2 - 1) // 1 for it in spots)
+        a, b = spots[0] - row, spots[1] - column
+        weights = np.array([(1 - a) * (1 - b), (1 - a) * b, a * (1 - b), a * b], np.float32).reshape(4, -1).T
+        corners = self._table.take(np.array(row * GRID + column, np.intp).reshape(-1, 1) + CORNERS, axis=0)
         braking = (weights[:, None] @ corners).view(np.complex64).reshape(len(weights), 3, -1, 2)
         if self.drive.slip_s:
-            braking[:, 0] += braking[:, 2] * np.reshape(slide, (-1, 1, 1))
+            braking[:, 0] += braking[:, 2] * np.array(slide, np.float32).reshape(-1, 1, 1)
         return np.asarray(braking[:, :2].transpose(1, 2, 0, 3))
 
     def _braking_s(self) -> float:

@@ -32,7 +32,7 @@ def test_the_view_is_the_raw_scan_from_where_a_command_takes_hold():
 @each
 @pytest.mark.parametrize("side", [1, -1])
 def test_steers_towards_the_goal_and_away_from_a_post(name, side):
-    pilot = policies.Pilot(controller(name))
+    pilot = policies.Pilot(controller(name, load_vehicle("turtlebot3")))
     ranges = np.full(360, 5.0)
     assert side * pilot.act(ranges=ranges, angles=ANGLES, goal=(3, side), velocity=(0.1, 0))[1] > 0
     pilot.reset()
