@@ -26,6 +26,7 @@ CLASSICAL = {
     "blind": {"navigate": "blind:BlindSeeker"},
     "apf": {"navigate": "potential_field:PotentialField"},
     "dwa": {"navigate": "dynamic_window:DynamicWindow"},
+    "mppi": {"navigate": "mppi:Mppi"},
     "pid": {"line": "line_pid:LinePid", "lane": "lane_pid:LanePid"},
 }
 
