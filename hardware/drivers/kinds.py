@@ -10,25 +10,25 @@ KINDS = {
         "gpio": "gpio:Gpio",
         "pca9685": "pca9685:Pca9685",
         "mavlink": "mavlink:Mavlink",
-        "ros": "ros_base:RosBase",
+        "ros": "ros.base:RosBase",
     },
     "lidar": {
         "hokuyo": "hokuyo:Hokuyo",
         "ld19": "ld19:Ld19",
         "rplidar": "rplidar:Rplidar",
-        "ros": "ros_sensors:RosLidar",
+        "ros": "ros.sensors:RosLidar",
     },
     "localizer": {
         "uwb": "uwb:Uwb",
         "lidar": "lidar_odometry:LidarOdometry",
         "autopilot": "mavlink:Autopilot",
-        "ros": "ros_sensors:RosOdometry",
+        "ros": "ros.sensors:RosOdometry",
     },
     "goals": {
         "waypoints": "waypoints:Waypoints",
         "route": "waypoints:Route",
         "mission": "mavlink_mission:MissionFile",
-        "ros": "ros_goals:RosGoals",
+        "ros": "ros.goals:RosGoals",
     },
 }
 

@@ -13,7 +13,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Vehicle, lidar_of
-from tiller.hardware.drivers.ros_scan import resampled
+from tiller.hardware.drivers.ros.scan import resampled
 from tiller.hardware.estimation.smoothing import denoised
 from tiller.hardware.guard import Guard
 from tiller.hardware.recordings.recording import Recording

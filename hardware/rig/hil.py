@@ -20,7 +20,7 @@ COURSES = {
     "lane": Course("duckiebot", "lane", "lane", "small-loop", 3),
     "rover": Course("rover", "turtlebot3", "navigate", "field", 20),
     "racecar": Course("racecar", "racecar", "navigate", "field", 20, needs_extra=True),
-    "ros": Course("turtlebot3", "turtlebot3", "navigate", "field", 20, "ros_course:play", needs_extra=True),
+    "ros": Course("turtlebot3", "turtlebot3", "navigate", "field", 20, "ros.course:play", needs_extra=True),
 }
 
 

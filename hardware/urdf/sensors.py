@@ -10,7 +10,7 @@ from trimesh.transformations import compose_matrix
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.hardware.drivers.ros_messages import mount_of
+from tiller.hardware.drivers.ros.messages import mount_of
 from tiller.hardware.urdf.chassis import Origin
 from tiller.hardware.urdf.description import Description
 from tiller.hardware.urdf.draft import Draft

@@ -10,9 +10,10 @@ import pytest
 
 from tiller.common.errors import UserError
 from tiller.hardware.deploy_ros import Args, parse_with_ros_args
-from tiller.hardware.rig import hil, ros_environment
+from tiller.hardware.rig import hil
 from tiller.hardware.rig.rig import LOGS, World
-from tiller.hardware.rig.ros_link import RosLink, Setup
+from tiller.hardware.rig.ros import environment
+from tiller.hardware.rig.ros.link import RosLink, Setup
 from tiller.hardware.runtime import startup
 from tiller.hardware.runtime.drive_log import read_ticks
 from tiller.hardware.runtime.robot import load_robot
@@ -23,9 +24,9 @@ POST_RAD = 2.0
 
 @pytest.fixture(scope="module")
 def ros():
-    if not (ros_environment.is_built() and ros_environment.can_isolate()):
+    if not (environment.is_built() and environment.can_isolate()):
         give_up = pytest.fail if os.environ.get("TILLER_REQUIRE_ROS") else pytest.skip
-        give_up("needs rclpy and a network namespace; run: python hardware/rig/ros_environment.py")
+        give_up("needs rclpy and a network namespace; run: python hardware/rig/ros/environment.py")
 
 
 class Room(World):

@@ -17,7 +17,7 @@ from tiller.common.errors import UserError
 from tiller.common.files import write_json, write_text
 from tiller.envs.vehicles import lidar_of
 from tiller.hardware.rig.rig import LOGS, World
-from tiller.hardware.rig.ros_environment import ISOLATED, PYTHON, ROOT
+from tiller.hardware.rig.ros.environment import ISOLATED, PYTHON, ROOT
 from tiller.hardware.runtime.mission import Mission
 from tiller.hardware.runtime.robot import Robot
 
@@ -81,7 +81,7 @@ class RosLink:
         self._process.communicate()
 
     def ask(self, name: str, *arguments: Any) -> Any:
-        """Call a method of ros_robot.py."""
+        """Call a method of robot.py."""
         assert self._process.stdin and self._process.stdout
         print(json.dumps([name, arguments]), file=self._process.stdin, flush=True)
         if not (answer := self._process.stdout.readline()):
@@ -165,7 +165,7 @@ class RosLink:
         path.mkdir()
         (path / "tiller").symlink_to(ROOT)
         if setup.tf:
-            (path / "tf2_ros.py").symlink_to(Path(__file__).with_name("ros_tf2.py"))
+            (path / "tf2_ros.py").symlink_to(Path(__file__).with_name("tf2.py"))
         mount = self._lidar.x_m - self._pivot_m, self._lidar.y_m, setup.lidar_yaw_rad, setup.upside_down
         rows = [("base_footprint", "base_scan", *mount), ("map", "odom", *MAP_POSE, False)]
         write_json(self.folder / "tf.json", rows)
@@ -185,7 +185,7 @@ class RosLink:
             *ISOLATED,
             str(PYTHON),
             "-P",
-            str(Path(__file__).with_name("ros_robot.py")),
+            str(Path(__file__).with_name("robot.py")),
             json.dumps(options),
         ]
         return subprocess.Popen(

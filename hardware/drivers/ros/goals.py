@@ -6,8 +6,8 @@ from typing import Any
 from tiller.common.errors import UserError
 from tiller.envs.maps import goals
 from tiller.hardware.drivers.parts import Goals, Parts, Pose
-from tiller.hardware.drivers.ros_messages import frame_name
-from tiller.hardware.drivers.ros_node import RosNode, needs_ros
+from tiller.hardware.drivers.ros.messages import frame_name
+from tiller.hardware.drivers.ros.node import RosNode, needs_ros
 from tiller.hardware.drivers.settings import PartSettings
 from tiller.hardware.drivers.waypoints import ARRIVAL_SHARE
 

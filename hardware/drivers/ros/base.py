@@ -11,8 +11,8 @@ from pydantic import Field
 from tiller.hardware.console import Console
 from tiller.hardware.drivers.devices import Clock, Stop
 from tiller.hardware.drivers.parts import Base, Parts, Speeds
-from tiller.hardware.drivers.ros_console import RosConsole
-from tiller.hardware.drivers.ros_node import NODE_NAME, RosNode, end_node, needs_ros, start_node
+from tiller.hardware.drivers.ros.console import RosConsole
+from tiller.hardware.drivers.ros.node import NODE_NAME, RosNode, end_node, needs_ros, start_node
 from tiller.hardware.drivers.settings import PartSettings
 from tiller.hardware.drivers.watchdog import TIMEOUT_S
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.hardware.recordings.drives import room_ranges
-from tiller.hardware.drivers.ros_scan import resampled
+from tiller.hardware.drivers.ros.scan import resampled
 
 
 @pytest.mark.parametrize("seed", range(8))

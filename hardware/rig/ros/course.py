@@ -3,10 +3,10 @@
 import math
 from pathlib import Path
 
-from tiller.hardware.rig import ros_environment
 from tiller.hardware.rig.course import Args, Course, Episode, robot_for
 from tiller.hardware.rig.rig import LOGS
-from tiller.hardware.rig.ros_link import RosLink, Setup
+from tiller.hardware.rig.ros import environment
+from tiller.hardware.rig.ros.link import RosLink, Setup
 from tiller.hardware.rig.rover import RoverWorld
 from tiller.hardware.runtime.drive_log import read_ticks
 
@@ -14,7 +14,7 @@ LONGEST_S = 600
 
 
 def play(course: Course, args: Args, seed: int, folder: Path) -> Episode:
-    ros_environment.build()
+    environment.build()
     robot = robot_for(course, args)
     world = RoverWorld(robot.vehicle, args.world or course.world, seed)
     all_round = robot.vehicle.lidar is not None and robot.vehicle.lidar.fov_deg == 360

@@ -14,7 +14,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.hardware.drivers.devices import Clock, Device, Stop
-from tiller.hardware.drivers.ros_messages import frame_name, matrix_of
+from tiller.hardware.drivers.ros.messages import frame_name, matrix_of
 from tiller.hardware.runtime.robot import Robot
 
 NODE_NAME = "tiller"

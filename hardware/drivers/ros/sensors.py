@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tiller.envs.vehicles import lidar_of
-from tiller.hardware.drivers import ros_messages
 from tiller.hardware.drivers.parts import Localizer, Parts, Pose, Scanner, Speeds
-from tiller.hardware.drivers.ros_node import RosNode, needs_ros
-from tiller.hardware.drivers.ros_scan import resampled
+from tiller.hardware.drivers.ros import messages
+from tiller.hardware.drivers.ros.node import RosNode, needs_ros
+from tiller.hardware.drivers.ros.scan import resampled
 from tiller.hardware.drivers.settings import PartSettings, ScannerSettings
 from tiller.hardware.recordings.recording import Mount
 
@@ -49,7 +49,7 @@ class Topic:
     def take(self, now_s: float) -> Any:
         """A new message that is not too old, or None. `age_s` is how much later it is than the promptest."""
         message, self._latest = self._latest, None
-        stamp_s = ros_messages.stamp_s(message) if message else 0.0
+        stamp_s = messages.stamp_s(message) if message else 0.0
         if not message or (stamp_s and stamp_s == self._stamp_s):
             if now_s - self._heard_s > self.stale_s:
                 self._explain_silence()
@@ -117,11 +117,11 @@ class RosLidar(Scanner):
         if span_rad < WHOLE_SHARE * self._span_rad:
             self.trouble = f"its scans cover only {math.degrees(span_rad):.0f} degrees"
             return
-        angles = ros_messages.bearings_of(scan, self._mount)
+        angles = messages.bearings_of(scan, self._mount)
         # A lidar's first scan is often only part of a turn.
         if span_rad > WIDER * self._span_rad or len(angles) > 2 * len(self._grid):
             self._grid, self._span_rad = angles, span_rad
-        ranges = ros_messages.ranges_of(scan).astype(np.float64)
+        ranges = messages.ranges_of(scan).astype(np.float64)
         ranges = resampled(ranges, angles, self._grid, self._offset, self._lidar.min_range_m)
         self.take_in_vehicle_frame(ranges, self._grid, now_s, self._topic.age_s)
         self._returns, self._fresh = float((ranges > 0).mean()), True  # by REP 117, +inf is open space
@@ -131,11 +131,11 @@ class RosLidar(Scanner):
 
     def _find_mount(self, frame: str) -> bool:
         """False while tf may yet say."""
-        frames = self._ros.base_frame, ros_messages.frame_name(frame)
+        frames = self._ros.base_frame, messages.frame_name(frame)
         if self.settings.yaw_deg is not None or frames == self._placed:
             return True
         if (matrix := self._ros.transform(*frames)) is not None:
-            self._mount, self._placed, self._grid = ros_messages.mount_of(matrix), frames, np.zeros(0)
+            self._mount, self._placed, self._grid = messages.mount_of(matrix), frames, np.zeros(0)
             # A scan in the base's own frame says nothing of where the lidar is.
             self._offset = self._mount.offset(self.robot.vehicle) if frames[0] != frames[1] else 0j
             return True
@@ -173,10 +173,10 @@ class RosOdometry(Localizer):
         self.stale_s, self.trouble = self._topic.stale_s, self._topic.trouble or self.trouble
         if not odometry:
             return
-        self._ros.notice_stamp(ros_messages.stamp_s(odometry))
-        self._ros.odom_frame = ros_messages.frame_name(odometry.header.frame_id) or "odom"
-        self._ros.base_frame = ros_messages.frame_name(odometry.child_frame_id) or "base_link"
-        (x, y, heading), (v, w) = ros_messages.pose_of(odometry), ros_messages.motion_of(odometry)
+        self._ros.notice_stamp(messages.stamp_s(odometry))
+        self._ros.odom_frame = messages.frame_name(odometry.header.frame_id) or "odom"
+        self._ros.base_frame = messages.frame_name(odometry.child_frame_id) or "base_link"
+        (x, y, heading), (v, w) = messages.pose_of(odometry), messages.motion_of(odometry)
         if not math.isfinite(x + y + heading + v + w + (left_mps := odometry.twist.twist.linear.y)):
             self.trouble = "it holds values that are not numbers"
             return

@@ -1,4 +1,4 @@
-"""A ROS 2 robot's side of the topics, in the test environment. ros_link.py starts it and works it.
+"""A ROS 2 robot's side of the topics, in the test environment. link.py starts it and works it.
 
 Each line of its input is the JSON of one call, and it prints the answer. The node is its child, so that
 the two share a network namespace.

@@ -1,4 +1,4 @@
-"""The pinned environment that has rclpy, for tests: python hardware/rig/ros_environment.py builds it.
+"""The pinned environment that has rclpy, for tests: python hardware/rig/ros/environment.py builds it.
 
 Its wheels restart every Python that is run in it, so it is kept apart from the project's own.
 """
@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tiller.common.errors import UserError, reported
 
-ROOT = Path(__file__).resolve().parents[2]
-PINS = Path(__file__).with_name("ros_requirements.txt")
+ROOT = Path(__file__).resolve().parents[3]
+PINS = Path(__file__).with_name("requirements.txt")
 FOLDER = Path(os.environ.get("TILLER_ROS_VENV") or ROOT / "build" / "ros-venv")
 PYTHON, INSTALLED = FOLDER / "bin" / "python", FOLDER / "installed.txt"
 JAZZY_PYTHON = "3.12"

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from tiller.hardware.console import Console, Keyboard
-from tiller.hardware.drivers.ros_node import RosNode, needs_ros
+from tiller.hardware.drivers.ros.node import RosNode, needs_ros
 
 REPEAT_S = 1.0  # the status is latched, and also repeated for subscribers that do not ask for that
 

@@ -1,0 +1,1 @@
+"""A ROS 2 robot to test against, over real rclpy."""
