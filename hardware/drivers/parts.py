@@ -15,7 +15,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.navigate.scan import beams_at
-from tiller.envs.physics.drive import within
+from tiller.envs.physics.drive import curvature, within
 from tiller.envs.vehicles import Camera, Rangers, lidar_of
 from tiller.hardware.console import Console
 from tiller.hardware.drivers.devices import Clock, Device, SerialDevice, Stop
@@ -135,7 +135,6 @@ class OutputBase(Base):
     def __init__(self, settings: Any, parts: "Parts") -> None:
         super().__init__(settings, parts)
         self.outputs = self.robot.channels()  # those that are lines of servo pulses
-        self._steering_rad = 0.0
 
     @abstractmethod
     def jog(self, channel: int, level: float) -> None:
@@ -148,17 +147,10 @@ class OutputBase(Base):
         """The outputs as they now stand, by their section of the robot file."""
         return {"outputs": dict(self.outputs)}
 
-    def begin(self, now_s: float) -> None:
-        self._steering_rad = 0.0
-
     def steering_rad(self, v: float, w: float) -> float:
-        """The angle that gives this curve. Told to stop, a car keeps the curve that it was on."""
+        """The angle that gives this curve. A stop straightens the wheels, as the guard expects."""
         vehicle = self.robot.vehicle
-        if v:
-            self._steering_rad = float(
-                within(math.atan(w * vehicle.wheelbase_m / v), vehicle.steering_lock_rad)
-            )
-        return self._steering_rad
+        return float(within(math.atan(curvature(v, w) * vehicle.wheelbase_m), vehicle.steering_lock_rad))
 
 
 class Scanner(Part):

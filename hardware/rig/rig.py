@@ -73,9 +73,9 @@ class World:
         return math.inf, math.inf
 
     def photograph(self, width_px: int, height_px: int) -> Array:
-        """A bare floor, under a strip of wall."""
+        """A bare floor, which meets the wall at a small car's horizon."""
         image = np.full((height_px, width_px, 3), 200, np.uint8)
-        image[: height_px // 7] = 120
+        image[: height_px // 5] = 120
         return image
 
 

@@ -120,7 +120,9 @@ class Mission:
         self.parts.reckoning.tell(STOPPED, now_s)
 
     def capped(self, v: float, w: float) -> Motion:
-        """The same curve, no faster than the cap."""
+        """The same curve, no faster than the cap, or than the vehicle may reverse."""
+        if v < (least_mps := -self.robot.vehicle.max_reverse_mps):
+            v, w = least_mps, w * least_mps / v if self.robot.vehicle.steered else w
         cap_mps, spin_mps = self.speed_cap_mps, abs(w) * self.robot.vehicle.wheel_track_m / 2
         share = cap_mps / max(abs(v), spin_mps, cap_mps)
         return v * share, w * share

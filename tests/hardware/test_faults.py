@@ -285,6 +285,13 @@ def test_the_default_cap_holds_a_car_to_half_a_metre_a_second(rig_for):
     rig_for("picar").play(script)
 
 
+@pytest.mark.parametrize(("most_mps", "allowed"), [(0.0, (0, 0)), (0.2, (-0.2, 0.1))])
+def test_a_car_reverses_no_faster_than_its_file_allows(robot, most_mps, allowed):
+    car = robot("racecar")
+    car = car.changed(vehicle=car.vehicle.model_copy(update={"max_reverse_mps": most_mps}))
+    assert open_mission(car).capped(-0.4, 0.2) == pytest.approx(allowed)
+
+
 def test_the_cap_holds_the_wheels_of_a_differential_car_that_spins(robot):
     picar = robot("picar", speed_cap_mps=0.1)
     vehicle = picar.vehicle.model_copy(update={"drive": "differential"})

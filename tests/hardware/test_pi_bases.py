@@ -62,14 +62,14 @@ def test_a_servo_on_a_pin_is_set_finer_than_its_duty_s_steps(rig_for, robot, arm
     assert (rig.base.duty(5), rig.base.duty(6)) == pytest.approx((0, 0.3), abs=0.011)
 
 
-def test_a_pca9685_s_registers_and_a_car_that_keeps_its_curve_to_stop(rig_for, armed):
+def test_a_pca9685_s_registers_and_a_car_that_brakes_straight_as_the_guard_expects(rig_for, armed):
     mission = armed(rig := rig_for("racecar"))
     tell(rig, mission, 0.75, 9.0)
     # A step is 122 / 25 us: 1575 us is 323 of them, 1900 is 389 and 1500 is 307.
     assert rig.base.registers[0xFE] == 121
     assert rig.base.registers[6:14].view("<u2").tolist() == [0, 323, 0, 389]
     tell(rig, mission, 0, 0)
-    assert rig.base.registers[6:14].view("<u2").tolist() == [0, 307, 0, 389]
+    assert rig.base.registers[6:14].view("<u2").tolist() == [0, 307, 0, 307]
 
 
 def test_a_pca9685_that_stops_answering_is_named_and_is_stopped_when_it_comes_back(rig_for):
