@@ -41,7 +41,10 @@ def read_xml(path: Path, max_bytes: int) -> Element:
     parser = etree.XMLParser(
         recover=True, resolve_entities=False, remove_comments=True, remove_pis=True, huge_tree=True
     )
-    root = etree.fromstring(content or b" ", parser)
+    try:
+        root = etree.fromstring(content or b" ", parser)
+    except etree.XMLSyntaxError:  # even recovery gives up on binary data
+        raise UserError("it is not XML") from None
     for fault in parser.error_log.filter_from_fatals():
         if root is None or fault.type_name not in HARMLESS:
             raise UserError(f"line {fault.line}: {fault.message.strip()}")
