@@ -44,6 +44,10 @@ class Planner:
         self._roadmap = lru_cache(maxsize=4)(self._build_roadmap)
         self._search = lru_cache(maxsize=128)(lambda window, last: self._roadmap(window).search(last))
 
+    def __reduce__(self) -> tuple[type["Planner"], tuple[Floor, Vehicle]]:
+        """Caches do not pickle, so a copy starts with none."""
+        return Planner, (self._floor, self.vehicle)
+
     def plan(
         self,
         start: complex,

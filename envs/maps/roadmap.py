@@ -41,7 +41,7 @@ class Roadmap:
         size, largest_px = high - low, CELL_PX * BLOCKS[0][0]
         self.pixel_m = max(vehicle.width_m / PIXELS_A_WIDTH, math.sqrt(size.real * size.imag / MAX_PIXELS))
         shape = [largest_px * math.ceil(it / self.pixel_m / largest_px) for it in (size.imag, size.real)]
-        self.clearance_m = self._survey(floor, shape)
+        self.clearance_m = self._paint_clearance(floor, shape)
         self._lay_nodes()
         self._graph = self._join_nodes()
         self._tails = np.repeat(np.arange(len(self.points)), np.diff(self._graph.indptr))
@@ -126,7 +126,7 @@ class Roadmap:
     def _distances_m(self, free: Array) -> Array:
         return np.asarray(cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * self.pixel_m)
 
-    def _survey(self, floor: Floor, shape: list[int]) -> Array:
+    def _paint_clearance(self, floor: Floor, shape: list[int]) -> Array:
         """Only outlines are drawn: the inside of a solid is then a space that nothing leads to."""
         free, origin = np.ones(shape, np.uint8), np.array([self.corner.real, self.corner.imag])
         free[[0, -1]] = free[:, [0, -1]] = 0

@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,10 @@ class Routes:
         self.followers, self._marks = np.zeros(count, FOLLOWER), np.zeros((count, 1), MARK)
         self.followers["goal"] = math.nan
         self._obstacles = [NO_POINTS] * count
-        self._first_plan = lru_cache(maxsize=64)(self._plan)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Caches do not pickle, so a copy starts with none."""
+        return {name: value for name, value in vars(self).items() if name != "_first_plan"}
 
     def begin(self, which: int, here: complex, heading: float, goal: complex, now_s: float) -> bool:
         """Whether the map has a way. With none, the route is a straight line."""
@@ -104,6 +107,10 @@ class Routes:
     def points(self, which: int) -> Array:
         """Along one vehicle's present route."""
         return np.asarray(self._marks["point"][which, : self.followers["count"][which]])
+
+    @cached_property
+    def _first_plan(self) -> Callable[[complex, float, complex], tuple[Array | None, bool]]:
+        return lru_cache(maxsize=64)(self._plan)
 
     def _plan(
         self, here: complex, heading: float, goal: complex, *blockage: Any

@@ -1,5 +1,6 @@
 import cmath
 import math
+import pickle
 import subprocess
 import sys
 
@@ -148,6 +149,17 @@ def test_impossible_ends_are_refused(three_doors):
     wide = JACKAL.model_copy(update={"width_m": 1.3, "length_m": 1.3})
     with pytest.raises(UserError, match=r"no way from \(2, 2\) to \(10, 2\)"):
         PlannedRoute(three_doors, wide, (10, 2)).goal((2, 2, 0))
+
+
+def test_a_pickled_route_goes_on_and_plans_as_the_original_does(three_doors):
+    route = PlannedRoute(three_doors, JACKAL, (10, 2))
+    route.goal((2, 2, 0))
+    twin = pickle.loads(pickle.dumps(route))
+    assert twin.goal((3, 2, 0)) == route.goal((3, 2, 0))
+    twin.go_to((10, 10.5))
+    twin.goal((2, 10.5, 0))
+    assert crossing_m(twin.points @ (1, 1j)) == pytest.approx(10.5, abs=0.1)
+    assert crossing_m(route.points @ (1, 1j)) == pytest.approx(2, abs=0.1)
 
 
 def test_a_robot_plans_without_numba(three_doors):
