@@ -37,6 +37,8 @@ parameters:
   muon: {value: false}
   overlap: {value: false}
   symmetric: {value: false}
+  critic_hints: {value: false}
+  observe_surroundings: {value: false}
   saturation_weight: {value: 0}
   drifting: {value: 0}
   open_ground: {value: 0}
