@@ -8,7 +8,6 @@ Departures from that write-up:
 - A second head predicts what the simulator knows, such as the offset from the lane's centre. It
   gives the convolutions a denser signal than the reward does. The policy sees pixels only.
 - Exploration noise follows a schedule, in place of an entropy bonus. `--learn-noise` restores it.
-- Each rollout is collected while the one before is learned from, so its policy is one update old.
 - The action mean pays for passing its limits.
 - Time-outs bootstrap, hidden layers use Muon, and the learning rate falls over the run.
 Its own settings are in benchmarks/sweeps/lane_writeup.yaml.
@@ -46,8 +45,8 @@ class Args(RunArgs):
     """The convolutions."""
     rollout_steps: PositiveInt = 16
     """Steps of each environment between updates."""
-    overlap: bool = True
-    """Collect each rollout while learning from the one before, which a second core can do at once."""
+    overlap: bool = False
+    """Collect each rollout while learning from the one before. Faster on two cores, and it learns worse."""
     minibatches: PositiveInt = 4
     """Gradient steps an epoch."""
     epochs: PositiveInt = 1

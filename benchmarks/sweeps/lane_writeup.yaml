@@ -30,7 +30,6 @@ parameters:
   # Tiller's additions, turned off.
   hint_weight: {value: 0}
   muon: {value: false}
-  overlap: {value: false}
   saturation_weight: {value: 0}
   # An evaluation every ten updates.
   validate_every: {value: 20480}

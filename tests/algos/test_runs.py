@@ -115,7 +115,10 @@ def test_torch_and_onnx_agree_over_whole_episodes(tmp_path):
     ("script", "flags"),
     [
         (ppo_consistency, ["--total-steps", 3000]),
-        (ppo_atari_lane, ["--total-steps", 1500, "--validate-every", 1000, "--no-validate-videos"]),
+        (
+            ppo_atari_lane,
+            ["--overlap", "--total-steps", 1500, "--validate-every", 1000, "--no-validate-videos"],
+        ),
         (dqn, ["--env", "line", "--total-steps", 600, "--buffer-size", 200, "--batch-size", 32]),
         (
             dqn_hierarchical,
