@@ -20,8 +20,11 @@ GRID = 33  # speeds, and turn rates, that braking is tabulated from
 CORNERS = np.array([0, 1, GRID, GRID + 1])  # of a cell, among the table's rows
 OVERSPEED = 1.5  # the table reaches this far past the vehicle's limits
 LONGEST_STEP_S = 0.1
+STEP_WIDTHS = 0.12
+UNKNOWN_BRAKING_S = 0.6  # from top speed, for a vehicle whose file gives neither a lag nor an acceleration
 BRAKING_STEPS, NOTED_STEPS = 80, 48
 HOLDING_STEPS = 4
+MOST_POSES = 24
 SETTLING_LAGS = 6
 CRAWL_SHARE = 0.01  # of its speed: a steered car that is asked for none straightens its wheels
 HULL_DELAY_S = 0.3  # of a boat's link and its speed estimates
@@ -89,17 +92,22 @@ class Stopping:
         )
         # Between two poses a path is taken as straight, so a quick turn needs short steps.
         longest_s = max(LONGEST_STEP_S, 0.4 / vehicle.max_turn_radps)
+        if drive.accel_mps2 < math.inf:  # and so does a sharp change of speed
+            longest_s = min(longest_s, math.sqrt(STEP_WIDTHS * vehicle.width_m / drive.accel_mps2))
         self._steps = min(math.ceil(period_s / longest_s - 1e-6), 4)
-        turn_rad = vehicle.max_turn_radps * (
-            vehicle.max_turn_radps / drive.turn_accel_radps2 / 2 + drive.turn_lag_s + self._braking_s() / 2
-        )
-        poses = max(self.braking_m(vehicle.max_speed_mps) / (0.7 * vehicle.length_m), turn_rad / 0.3)
-        self._table = self._tabulate(min(math.ceil(poses) + 1, 24), vehicle.radius_m)
+        # A file that leaves out the brakes does not claim to stop dead. Such a vehicle must clear both ways.
+        drives = [drive]
+        if drive.accel_mps2 == math.inf and not drive.lag_s:
+            accel_mps2 = vehicle.max_speed_mps / UNKNOWN_BRAKING_S
+            turn_accel_radps2 = min(drive.turn_accel_radps2, 2 * vehicle.max_turn_radps / UNKNOWN_BRAKING_S)
+            drives.append(replace(drive, accel_mps2=accel_mps2, turn_accel_radps2=turn_accel_radps2))
+        self._braking_mps2 = drives[-1].accel_mps2
+        table = np.concatenate([self._tabulate(vehicle, it) for it in drives], axis=2)
+        self._table = np.ascontiguousarray(table).reshape(GRID * GRID, -1).view(np.float32)
 
     def braking_m(self, speed_mps: float) -> float:
         """At most, with any slide."""
-        drive = self.drive
-        return speed_mps * (speed_mps / drive.accel_mps2 / 2 + drive.lag_s + drive.slip_s)
+        return speed_mps * (speed_mps / self._braking_mps2 / 2 + self.drive.lag_s + self.drive.slip_s)
 
     def after(self, committed: Committed, v: Number, w: Number) -> Paths:
         """Go on by holding each command, or the one, for a period, and then brake."""
@@ -107,7 +115,11 @@ class Stopping:
         (place, facing), velocity = committed.poses[-1], committed.velocity
         step_s, poses = self.period_s / self._steps, []
         for _ in range(self._steps):
+            speed = velocity[0]
             mean, velocity = model.respond(self.drive, velocity, v, w, step_s)
+            # If braking ends within the step, the speed at its middle falls short. Simpson's rule does not.
+            short = (speed + velocity[0] - 2 * mean[0]) / 6
+            mean = mean[0] + short * (short * speed > 0), mean[1], mean[2]
             dx, dy, cos, sin = model.along_arc(self.drive, 1.0, 0.0, mean, step_s / 2)
             move, turn = dx + 1j * dy, cos + 1j * sin
             for _ in range(2):
@@ -148,12 +160,13 @@ class Stopping:
             braking[:, 0] += braking[:, 2] * np.array(slide, np.float32).reshape(-1, 1, 1)
         return np.asarray(braking[:, :2].transpose(1, 2, 0, 3))
 
-    def _braking_s(self) -> float:
-        return self._top[0] / OVERSPEED / self.drive.accel_mps2 + self.drive.lag_s
-
-    def _tabulate(self, poses: int, radius_m: float) -> Array:
+    def _tabulate(self, vehicle: Vehicle, drive: Drive) -> Array:
         """Brake from every velocity of the grid, in both ways, with and without a slide of 1 m/s."""
-        drive, steps = self.drive, np.linspace(-1, 1, GRID)
+        braking_s = vehicle.max_speed_mps / drive.accel_mps2 / 2 + drive.lag_s
+        turning_s = vehicle.max_turn_radps / drive.turn_accel_radps2 / 2 + drive.turn_lag_s + braking_s
+        lengths = vehicle.max_speed_mps * (braking_s + drive.slip_s) / vehicle.length_m
+        poses = min(math.ceil(max(lengths / 0.7, vehicle.max_turn_radps * turning_s / 0.3)) + 1, MOST_POSES)
+        steps, radius_m = np.linspace(-1, 1, GRID), vehicle.radius_m
         v, w, on_curve, slide = np.meshgrid(
             steps * self._top[0], steps * self._top[1], [0.0, 1.0], [0.0, 1.0], indexing="ij"
         )
@@ -181,8 +194,7 @@ class Stopping:
         shares = np.arange(1, poses).reshape(-1, 1, 1, 1, 1) / poses
         kept = np.concatenate([(gone < shares * gone[-1]).sum(axis=1), np.full_like(gone[:1], -1, np.intp)])
         table = np.take_along_axis(track, kept[None], axis=1).reshape(3, poses, GRID * GRID, 2)
-        rows = np.ascontiguousarray(table.transpose(2, 0, 1, 3), np.complex64)
-        return rows.reshape(GRID * GRID, -1).view(np.float32)
+        return np.asarray(table.transpose(2, 0, 1, 3))
 
 
 @lru_cache(maxsize=4)

@@ -216,6 +216,16 @@ def test_among_people_someone_who_stood_and_is_gone_leaves_no_ghost():
     assert robot.sent[20:] == [(2, 0)] * 15
 
 
+@pytest.mark.parametrize("accel_mps2", [0.0, 2.0])
+@pytest.mark.parametrize("wall_m", [1.5, 1.53, 1.56])
+def test_a_file_that_leaves_out_the_brakes_is_not_taken_to_stop_dead(accel_mps2, wall_m):
+    rover = CART.model_copy(update={"max_accel_mps2": 0.0, "delay_s": 0.0})
+    actual = rover.model_copy(update={"max_accel_mps2": accel_mps2})
+    robot = Robot(rover, wall(wall_m - 2j, wall_m + 2j), actual)
+    robot.go((1, 0), 30)
+    assert 0.005 < robot.least_gap_m < 0.06
+
+
 def test_it_learns_a_delay_that_the_file_leaves_out():
     robot = Robot(JACKAL, ROOM, actual=JACKAL.model_copy(update={"delay_s": 0.45}))
     robot.go((2, 0), 45)
