@@ -46,7 +46,7 @@ class Args:
 
     controller: Literal["apf", "dwa", "mppi"]
     """Which one."""
-    candidates: PositiveInt = 40
+    candidates: PositiveInt = 20
     """Sets of gains to try."""
     episodes: PositiveInt = 32
     """On each course, for each set."""

@@ -34,20 +34,20 @@ LEVELS = 255  # of clearance
 class WindowGains:
     """Lengths are in vehicle radii, and times and costs in units of `time_scale`."""
 
-    margin: float = 0.2
-    comfort: float = 0.8  # clearance beyond this earns nothing
+    margin: float = 0.19
+    comfort: float = 0.6  # clearance beyond this earns nothing
     lookahead: float = 14.0
-    turning: float = 1.5  # an arc lasts at least this many of the vehicle's shortest turning times
+    turning: float = 2.5  # an arc lasts at least this many of the vehicle's shortest turning times
     headway: float = 2.0
-    progress: float = 3.0  # for each radius left to the goal
-    heading: float = 2.0  # for each radian off the goal, at a path's end
-    clearance: float = 12.0
-    speed: float = 2.0
-    blocked: float = 22.0  # for a path that meets something at once
-    commitment: float = 2.0  # for each radian off the last choice
-    patience: float = 15.0  # how long a stall takes to build up, and to be forgotten
-    escape: float = 20.0  # a full stall cuts the goal's pull by this factor
-    urgency: float = 30.0  # and adds this to the worth of speed
+    progress: float = 2.8  # for each radius left to the goal
+    heading: float = 2.4  # for each radian off the goal, at a path's end
+    clearance: float = 19.0
+    speed: float = 3.4
+    blocked: float = 70.0  # for a path that meets something at once
+    commitment: float = 0.75  # for each radian off the last choice
+    patience: float = 18.0  # how long a stall takes to build up, and to be forgotten
+    escape: float = 22.0  # a full stall cuts the goal's pull by this factor
+    urgency: float = 58.0  # and adds this to the worth of speed
 
 
 class DynamicWindow(LidarController):
