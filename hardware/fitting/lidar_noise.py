@@ -7,8 +7,9 @@ import numpy as np
 
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Lidar
+from tiller.hardware.drivers.parts import Scan
 from tiller.hardware.fitting.result import Fit
-from tiller.hardware.recordings.recording import Recording, Scan
+from tiller.hardware.recordings.recording import Recording
 
 KEYS = ("lidar.noise_m", "lidar.dropout")
 MAX_SCANS = 300

@@ -14,8 +14,9 @@ from scipy.ndimage import median_filter
 from tiller.common.errors import UserError, needs
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Vehicle
+from tiller.hardware.drivers.parts import Scan
 from tiller.hardware.drivers.ros import messages as ros
-from tiller.hardware.recordings.recording import Mount, Recording, Scan, Stream, Topics, pose_stream
+from tiller.hardware.recordings.recording import Mount, Recording, Stream, Topics, pose_stream
 
 BAG_SUFFIXES = (".db3", ".mcap", ".bag")
 TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")

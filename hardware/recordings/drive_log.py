@@ -8,7 +8,8 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import Vehicle
-from tiller.hardware.recordings.recording import Recording, Scan, Stream, pose_stream
+from tiller.hardware.drivers.parts import Scan
+from tiller.hardware.recordings.recording import Recording, Stream, pose_stream
 from tiller.hardware.runtime.drive_log import TICKS, read_header, read_robot, read_ticks
 
 SAME_RADPS = 1e-6

@@ -10,6 +10,7 @@ import numpy as np
 from tiller.envs.core.arrays import Array
 from tiller.envs.navigate.scan import wrapped
 from tiller.envs.vehicles import Vehicle, lidar_of
+from tiller.hardware.drivers.parts import Scan
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,6 @@ def pose_stream(rows: Sequence[Sequence[float]] | Array) -> Stream:
     if poses := Stream.of(rows):
         poses.values[:, 2] = np.unwrap(poses.values[:, 2])
     return poses
-
-
-class Scan(NamedTuple):
-    """As `pilot.act` takes it: by REP 117, with angles counter-clockwise from the vehicle's front."""
-
-    time_s: float
-    ranges: Array
-    angles: Array
 
 
 class Mount(NamedTuple):

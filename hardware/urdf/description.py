@@ -17,6 +17,7 @@ from lxml import etree
 from tiller.common.errors import UserError, needs
 from tiller.common.files import read_text
 from tiller.envs.core.arrays import Array
+from tiller.envs.maps.gazebo.meshes import read_mesh
 
 MAX_URDF_BYTES = 16 << 20
 MAX_DEPTH = 200  # joints in one chain
@@ -152,21 +153,14 @@ def _mesh_points(mesh: Any, path: Path) -> Array | None:
     from xacrodoc import packages
 
     try:
-        try:
-            package, _, inside = mesh.filename.removeprefix("package://").partition("/")
-            file = packages.get_file_path(package, inside)
-        except packages.PackageNotFoundError:
-            file = yourdfpy.filename_handler_magic(
-                mesh.filename.removeprefix("file://"), str(path.resolve().parent)
-            )
-        if not Path(file).is_file():
-            return None
-        scene = trimesh.load_scene(file, skip_materials=True)
-        metres = (
-            trimesh.units.unit_conversion(scene.units, "meters")
-            if Path(file).suffix.lower() == ".dae" and scene.units
-            else 1
+        package, _, inside = (name := mesh.filename or "").removeprefix("package://").partition("/")
+        file = packages.get_file_path(package, inside)
+    except packages.PackageNotFoundError:
+        folder = str(path.resolve().parent)
+        file = yourdfpy.filename_handler_magic(name.removeprefix("file://"), folder)
+    try:
+        return np.asarray(
+            read_mesh(Path(file)).reshape(-1, 3) * np.resize(1 if mesh.scale is None else mesh.scale, 3)
         )
-        return np.asarray(scene.to_mesh().vertices * metres * (1 if mesh.scale is None else mesh.scale))
-    except Exception:  # its loaders' errors share no narrower base class
+    except (OSError, UserError):
         return None

@@ -12,6 +12,7 @@ from tiller.hardware.drivers.parts import Localizer, Parts, Pose, Scanner, Speed
 from tiller.hardware.drivers.ros import messages
 from tiller.hardware.drivers.ros.node import RosNode, needs_ros
 from tiller.hardware.drivers.ros.scan import resampled
+from tiller.hardware.drivers.ros.speedometer import Speedometer
 from tiller.hardware.drivers.settings import PartSettings, ScannerSettings
 from tiller.hardware.recordings.recording import Mount
 
@@ -162,6 +163,7 @@ class RosOdometry(Localizer):
         self._ros = parts.shared(RosNode)
         self._topic = Topic(self._ros, "odom", "nav_msgs/msg/Odometry")
         self._rows: list[tuple[float, ...]] = []
+        self._speedometer = Speedometer()
 
     def open(self) -> None:
         with needs_ros():
@@ -180,7 +182,14 @@ class RosOdometry(Localizer):
         if not math.isfinite(x + y + heading + v + w + (left_mps := odometry.twist.twist.linear.y)):
             self.trouble = "it holds values that are not numbers"
             return
-        vehicle = self.robot.vehicle
+        vehicle, trusted = self.robot.vehicle, self._speedometer.trusts_twist
+        v, w = self._speedometer.read(messages.stamp_s(odometry) or now_s, complex(x, y), heading, (v, w))
+        if not self._speedometer.trusts_twist:
+            left_mps = 0.0
+            if trusted:
+                self._ros.notes.append(
+                    "the odometry's twist does not match its poses, so speeds come from those"
+                )
         if abs(w) > WILDEST_TURN * vehicle.max_turn_radps:
             w = self.speeds.yaw_radps
         centre = complex(x, y) - cmath.rect(vehicle.pivot_m, heading)
