@@ -53,7 +53,9 @@ def test_a_route_that_crosses_and_retraces_itself_is_driven_whole(seed):
     corners = np.random.default_rng(seed).integers(0, 3, (8, 2)) * 4.0
     trail = chase(Route(corners, JACKAL, 0.3), corners[0])
     for corner in corners @ (1, 1j):
-        trail = trail[np.flatnonzero(np.abs(trail - corner) < 0.7)[0] :]
+        passing = np.abs(trail - corner) < 0.7
+        assert passing.any()
+        trail = trail[passing.argmax() :]
 
 
 @pytest.mark.parametrize("points", [[], [(0, math.nan)], [(1, 2, 3)], "ab"])
