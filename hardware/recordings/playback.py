@@ -5,6 +5,7 @@ It is in open loop: the readings are those of the real drive, whatever this poli
 
 import cmath
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,8 +13,10 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
+from tiller.envs.navigate.scan import wrapped
 from tiller.envs.vehicles import Vehicle, lidar_of
-from tiller.hardware.drivers.ros.scan import resampled
+from tiller.hardware.drivers.ros.scan import WHOLE_SHARE, resampled
+from tiller.hardware.drivers.ros.speedometer import Speedometer
 from tiller.hardware.estimation.smoothing import denoised
 from tiller.hardware.guard import Guard
 from tiller.hardware.recordings.recording import Recording
@@ -58,7 +61,10 @@ def sampled_moments(
     """The latest of each stream, once a period, as the deploy loop would have had them."""
     if cause := recording.lacking("scans", "poses"):
         raise UserError(cause)
-    lidar, scans = lidar_of(vehicle), recording.scans
+    spans_rad = np.array([np.abs(wrapped(np.diff(scan.angles))).sum() for scan in recording.scans])
+    scans = list(compress(recording.scans, spans_rad >= WHOLE_SHARE * spans_rad.max()))
+    lidar, grid = lidar_of(vehicle), recording.scans[int(spans_rad.argmax())].angles
+    speedometer = Speedometer()
     offset = recording.mount.offset(vehicle) if recording.mount else 0j
     goal_at, scanned_s = _goals(recording, vehicle, goal), np.array([scan.time_s for scan in scans])
     time_s = max(float(scanned_s[0]), float(recording.poses.times_s[0]))
@@ -68,15 +74,17 @@ def sampled_moments(
             time_s = float(scanned_s[latest + 1])
             continue
         _, ranges, angles = scans[latest]
-        x, y, heading = recording.poses.held(time_s)
+        x, y, heading = recording.poses.held(time_s).tolist()
+        posed_s = recording.poses.times_s[np.searchsorted(recording.poses.times_s, time_s, side="right") - 1]
+        v, w = recording.velocities.held(time_s)[:2].tolist() if recording.velocities else (0, 0)
         centre = complex(x, y) - cmath.rect(vehicle.pivot_m, heading)
         distance, bearing = cmath.polar((goal_at(time_s) - centre) * cmath.rect(1, -heading))
-        ranges = resampled(ranges, angles, scans[0].angles, offset, lidar.min_range_m)
+        ranges = resampled(ranges, angles, grid, offset, lidar.min_range_m)
         readings = {
             "ranges": denoised(ranges, lidar.noise_m),
-            "angles": scans[0].angles,
+            "angles": grid,
             "goal": (distance, bearing),
-            "velocity": tuple(recording.velocities.held(time_s)[:2]) if recording.velocities else (0, 0),
+            "velocity": speedometer.read(posed_s, complex(x, y), heading, (v, w)),
         }
         yield time_s, readings, recording.commands.held(time_s).tolist() if recording.commands else None
         time_s += period_s

@@ -37,12 +37,17 @@ def test_a_boat_s_log_gives_back_its_commands_and_another_policy_others(rig_for)
 
 
 def towards_a_wall(folder, lidar_x_m=-0.032):
-    """Its lidar faces backwards, and it drives straight at the wall 2 m ahead of its start."""
+    """Its lidar faces backwards, and it drives straight at the wall 2 m ahead of its start.
+
+    Its first scan is only part of a turn, and its odometry has no twist.
+    """
     bag = Bag()
     bag.link("base", "laser", x=lidar_x_m, yaw=np.pi)
+    bag.scan(-0.1, np.ones(360))
+    bag.messages[-1][2].ranges = np.ones(90, np.float32)
     for time_s in np.arange(0, 9.5, 0.2):
         bag.command(time_s, 0.2, 0)
-        bag.odometry(time_s, 0.2 * time_s, 0, 0, 0.2, 0)
+        bag.odometry(time_s, 0.2 * time_s, 0, 0, 0, 0)
         bag.scan(time_s, room_ranges(0.2 * time_s + lidar_x_m, 0, np.pi + np.radians(np.arange(360))))
     return bag.write(folder)
 
@@ -58,6 +63,7 @@ def test_a_bag_shows_the_policy_the_wall_where_it_is_and_the_guard_stops_for_it(
     assert first["goal"] == pytest.approx((5, 0))
     assert first["ranges"][np.abs(first["angles"]).argmin()] == pytest.approx(2.032, abs=0.005)
     assert made[0].allowed == (0.2, 0)
+    assert made[9].readings["velocity"] == pytest.approx((0.2, 0))
     assert made[-1].allowed[0] < 0.1
     assert made[-1].reason
 

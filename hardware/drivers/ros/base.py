@@ -64,11 +64,12 @@ class Commands:
             self.publisher = None
         if not self.publisher and len(choices) == 1:
             self.publisher = self._node.create_publisher(choices[0], self._name, 1)
+            self._message = choices[0]()
 
     def send(self, v: float, w: float, stamp: Any = None, frame: str = "") -> None:
         """With no stamp, ros2_control takes a command as of its arrival."""
         if self.publisher:
-            message = self.publisher.msg_type()
+            message = self._message
             twist = getattr(message, "twist", message)
             twist.linear.x, twist.angular.z = float(v), float(w)
             if twist is not message and stamp:
@@ -114,9 +115,9 @@ class RosBase(Base):
         # Simulated time stands still within a tick, so the loop cannot see that one took too long.
         if (took_s := time.monotonic() - self._sent_s) > self.settings.watchdog_s:
             raise Stop(f"deadline: the last command was {took_s:.2f} s ago")
-        self._watchdog.feed()
         self._send(v, w)
         self._sent_s, self._busy_s = time.monotonic(), time.thread_time() - self._ros.woke_s
+        self._watchdog.feed()
 
     def stop(self) -> None:
         """Disarmed, it publishes nothing, which leaves the topic to a joystick."""

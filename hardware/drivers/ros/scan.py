@@ -8,6 +8,7 @@ from tiller.envs.core.arrays import Array
 from tiller.envs.navigate.scan import wrapped
 
 SAME_PLACE_M = 0.01
+WHOLE_SHARE = 0.9  # of the widest scan; the rest of a narrower one would pass for lost returns
 
 
 def resampled(ranges: Array, angles: Array, grid: Array, offset: complex, min_range_m: float) -> Array:

@@ -11,7 +11,7 @@ from tiller.envs.vehicles import lidar_of
 from tiller.hardware.drivers.parts import Localizer, Parts, Pose, Scanner, Speeds
 from tiller.hardware.drivers.ros import messages
 from tiller.hardware.drivers.ros.node import RosNode, needs_ros
-from tiller.hardware.drivers.ros.scan import resampled
+from tiller.hardware.drivers.ros.scan import WHOLE_SHARE, resampled
 from tiller.hardware.drivers.ros.speedometer import Speedometer
 from tiller.hardware.drivers.settings import PartSettings, ScannerSettings
 from tiller.hardware.recordings.recording import Mount
@@ -21,7 +21,6 @@ CLOCK_DRIFT = 0.01  # between the robot's clock and ours
 CLOCK_STEP_S = 5.0  # a message that seems later than this shows that a clock was set
 LOOK_EVERY_S = 1.0  # at the graph, for why a topic is silent
 TF_WAIT_S = 2.0
-WHOLE_SHARE = 0.9  # of the widest scan; the rest of a narrower one would pass for lost returns
 WIDER = 1.05  # than the last scan, or than a whole turn
 WILDEST_TURN = 3.0  # times the vehicle's top turn rate; a TurtleBot3 reports far more as its heading wraps
 

@@ -22,7 +22,7 @@ class Speedometer:
 
     def read(self, time_s: float, place: complex, heading: float, twist: Motion) -> Motion:
         poses = self._poses
-        if poses and time_s <= poses[-1][0]:
+        if poses and time_s < poses[-1][0]:
             poses.clear()
         poses.append((time_s, place, heading))
         while len(poses) > 1 and time_s - poses[1][0] >= SPAN_S:
