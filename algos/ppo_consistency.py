@@ -13,7 +13,7 @@ Departures from the paper:
   Actor and critic share everything below their heads.
 - The critic also reads the simulator's hints, where a task has any.
 - The network is mirror-symmetric, where the task is.
-- Each rollout is collected while the one before is learned from, so its policy is one update old.
+- With --overlap, each rollout is collected while the one before is learned from, so its policy is one update old.
 - The action mean pays for passing its limits.
 - Hidden layers use Muon, and the learning rate and the exploration noise fall over the run.
 - A flat success curve moves the curriculum on only above --mastery.
@@ -76,7 +76,7 @@ class Args(RunArgs):
     """Let the critic read what the simulator knows and the policy does not."""
     rollout_steps: PositiveInt = 16
     """Steps of each environment between updates."""
-    overlap: bool = True
+    overlap: bool = False
     """Collect each rollout while learning from the one before, which a second core can do at once."""
     minibatches: PositiveInt = 4
     """Gradient steps an epoch. Each takes whole sequences."""
@@ -128,6 +128,7 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
                 "total_steps": 1_600_000,
                 "num_envs": 512,
                 "rollout_steps": 8,
+                "overlap": True,  # under less noise than this, a policy that is one update old learns worse
                 "lesson_episodes": 400,
                 "learning_rate": 5e-3,
                 "noise": 0.5,
@@ -140,7 +141,6 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
         "rollout_steps": 32,
         "minibatches": 8,
         "curriculum": "none",
-        "overlap": False,  # under little noise, a policy that is one update old learns worse
         "consistency": 0.03,
         "eval_episodes": 400,
     }
@@ -167,7 +167,6 @@ DEFAULTS: Defaults = {
     "navigate": navigate_defaults,
     "line": {
         "total_steps": 12_000_000,
-        "overlap": False,
         "num_envs": 512,
         "gamma": 0.97,
         "noise": 0.3,
@@ -183,7 +182,6 @@ DEFAULTS: Defaults = {
         "num_envs": 32,
         "rollout_steps": 32,
         "epochs": 4,
-        "overlap": False,
         "memory_size": 0,
         "hidden_size": 64,
         "bfloat16": False,

@@ -16,8 +16,6 @@ from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Camera, Spec, Vehicle, load_vehicle
 
 MAX_COMMANDS_IN_FLIGHT = 30  # sent and still delayed
-RESPONSE_KEYS = ("delay_s", "lag_s", "speed_gain", "turn_gain", "slip_s")
-USUAL_SPREAD = 0.15
 
 Physics = Literal["fast", "full"]
 Rate = Annotated[float, Field(ge=1 / MAX_PERIOD_S, le=1 / MIN_PERIOD_S)]
@@ -65,14 +63,6 @@ class Interface(Spec):
     period_s: PositiveFloat
     period_range_s: tuple[PositiveFloat, PositiveFloat]
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)  # of the vehicle's keys, in training
-
-    def trained_ranges(self) -> dict[str, tuple[float, float]]:
-        """The figures that it bears. One that training did not vary may be a little off the vehicle's own."""
-        figures = {name: getattr(self.vehicle, name) for name in RESPONSE_KEYS}
-        near = {
-            name: (value * (1 - USUAL_SPREAD), value * (1 + USUAL_SPREAD)) for name, value in figures.items()
-        }
-        return near | self.ranges
 
     def observation_space(self) -> spaces.Dict:
         return spaces.Dict({name: part.space() for name, part in self.observation.items()})
