@@ -1,6 +1,9 @@
 """A ROS 2 robot's base: whatever subscribes to cmd_vel."""
 
 import math
+import os
+import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,7 +23,8 @@ TOPIC = "cmd_vel"
 STAMPED = {"geometry_msgs/msg/Twist": False, "geometry_msgs/msg/TwistStamped": True}
 LOOK_EVERY_S = 0.1  # at the graph
 BRAKE_REPEATS, BRAKE_REPEAT_S = 3, 0.02  # a best-effort subscriber may lose one
-MATCHING_S = 3.0
+DELIVERY_S = 1.5
+MATCHED, UNMATCHED = b"1", b"0"
 
 
 class RosSettings(PartSettings):
@@ -98,6 +102,9 @@ class RosBase(Base):
 
     def check(self, now_s: float) -> None:
         if self._commands.heard:
+            # Discovery may take the watchdog seconds longer, and until then it could stop nothing.
+            if not self._armed and os.pread(self._flag.fileno(), 1, 0) != MATCHED:
+                raise Stop(f"base: its watchdog has yet to reach the subscriber of {self._commands.topic}")
             return
         topic, takers = self._commands.topic, self._commands.takers
         if self._commands.publisher or not takers:
@@ -129,6 +136,9 @@ class RosBase(Base):
         for callback in self._ros.on_stop:
             callback()
 
+    def close(self) -> None:
+        self._flag.close()
+
     def raw(self, now_s: float) -> dict[str, Any]:
         return {"busy_s": self._busy_s} if self._armed else {}
 
@@ -144,32 +154,43 @@ class RosBase(Base):
     def _open_topic(self) -> None:
         """Before the watchdog starts, which needs its name as it was remapped."""
         self._commands = Commands(self._ros.node, self.settings.stamped)
-        self._watchdog.arguments["topic"] = self._commands.topic
+        self._flag = tempfile.TemporaryFile()  # noqa: SIM115
+        self._watchdog.arguments |= {"topic": self._commands.topic, "flag_fd": self._flag.fileno()}
+        self._watchdog.pass_fds = (self._flag.fileno(),)
 
 
 class Brake:
-    """The watchdog's actuator. It finds the subscriber itself, as the loop may die before any feed."""
+    """The watchdog's actuator. It follows the subscriber, and says in a shared file if it is matched."""
 
-    def __init__(self, topic: str, stamped: bool | None) -> None:
+    def __init__(self, topic: str, stamped: bool | None, flag_fd: int) -> None:
+        os.pwrite(flag_fd, UNMATCHED, 0)
         self._node = start_node(f"{NODE_NAME}_watchdog", start_parameter_services=False, enable_rosout=False)
-        self._commands = Commands(self._node, stamped, topic)
+        self._commands, self._flag_fd = Commands(self._node, stamped, topic), flag_fd
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_matched, daemon=True)
+        self._thread.start()
 
     def apply(self, values: Sequence[float]) -> None:
-        if not self._commands.heard:
-            self._commands.follow_subscriber()
+        pass
 
     def rest(self) -> None:
-        matched_by_s = time.monotonic() + MATCHING_S
-        while not self._commands.heard and time.monotonic() < matched_by_s:
-            self._commands.follow_subscriber()
-            time.sleep(BRAKE_REPEAT_S)
         for _ in range(BRAKE_REPEATS):
-            self._commands.send(0, 0)
+            with self._lock:
+                self._commands.send(0, 0)
             time.sleep(BRAKE_REPEAT_S)
 
     def close(self) -> None:
         from rclpy.duration import Duration
 
+        self._closing.set()
+        self._thread.join()
         if self._commands.publisher:
-            self._commands.publisher.wait_for_all_acked(Duration(seconds=MATCHING_S))
+            self._commands.publisher.wait_for_all_acked(Duration(seconds=DELIVERY_S))
         end_node(self._node)
+
+    def _keep_matched(self) -> None:
+        while not self._closing.wait(LOOK_EVERY_S):
+            with self._lock:
+                if not self._commands.heard:
+                    self._commands.follow_subscriber()
+                os.pwrite(self._flag_fd, MATCHED if self._commands.heard else UNMATCHED, 0)

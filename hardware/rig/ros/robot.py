@@ -13,13 +13,14 @@ import sys
 import time
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import rclpy
 from geometry_msgs.msg import PoseStamped, Twist, TwistStamped
 from nav_msgs import msg as navigation
-from rclpy.executors import SingleThreadedExecutor
+from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
@@ -165,6 +166,7 @@ class RosRobot:
 if __name__ == "__main__":
     rclpy.init(args=[])
     robot = RosRobot(**json.loads(sys.argv[1]))
-    for line in sys.stdin:
-        name, arguments = json.loads(line)
-        print(json.dumps(getattr(robot, name)(*arguments)), flush=True)
+    with suppress(KeyboardInterrupt, ExternalShutdownException):
+        for line in sys.stdin:
+            name, arguments = json.loads(line)
+            print(json.dumps(getattr(robot, name)(*arguments)), flush=True)
