@@ -1,5 +1,6 @@
 """Goals from a ground station's mission file: a point that runs ahead along its lines."""
 
+import cmath
 import math
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.envs.maps.goals import LOOKAHEAD_RADII, Route
+from tiller.envs.maps.goals import LOOKAHEAD_MARKS, LOOKAHEAD_RADII, Route
 from tiller.envs.physics.drive import settled_share
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.mavlink import Autopilot
@@ -19,9 +20,13 @@ from tiller.hardware.drivers.settings import FileName, PartSettings
 from tiller.hardware.runtime.mission_file import place_of, read_plan
 
 MAX_APPROACH_M = 1000.0  # a mission that starts further off was planned for somewhere else
-CORNER_RADII = 1.5  # how far inside a corner the vehicle may be led
-SIDESLIP_LAG_S = 2.0
-MIN_SURGE_SHARE = 0.5  # of the speed cap. Slower than this, a drift says little about the heading it needs
+CORNER_RADII = 3.0  # how far inside a corner the vehicle may be led
+REJOINING_RUN = 2.0  # metres along the line, for each metre off it
+NEAR_SHARE, FAR_LOOKAHEADS = (
+    0.7,
+    3.0,
+)  # of the lookahead: where it aims when on the line, and how far it is told
+DRIFT_LAG_S, TURNING_SHARE = 4.0, 0.6
 
 
 class MissionSettings(PartSettings):
@@ -41,11 +46,12 @@ class MissionFile(Goals):
             )
         self._autopilot, self._link = parts.localizer, parts.shared(Link)
         self._plan = plan = read_plan(Path(settings.file))
+        self._radius_m = self.robot.vehicle.radius_m
         self._lines = self._route(plan.points)
         self._along_m = np.abs(np.diff(plan.points)).cumsum()
         self._top_mps = min(self.robot.speed_cap_mps, self.robot.vehicle.max_speed_mps)
         self._stages: list[Route] = []  # what is left to drive
-        self._sideslip_rad, self._asked_s, self._logged = 0.0, 0.0, False
+        self._drift, self._asked_s, self._logged = 0j, 0.0, False
 
     def open(self) -> None:
         if skipped := self._plan.skipped:
@@ -64,7 +70,7 @@ class MissionFile(Goals):
             raise Stop("fence: the vehicle is outside the mission's")
 
     def begin(self, now_s: float) -> None:
-        self._sideslip_rad, self._asked_s, self._logged = 0.0, now_s, False
+        self._drift, self._asked_s, self._logged = 0j, now_s, False
         if not self._stages or (self._stages[0] is not self._lines and self._lines in self._stages):
             self._set_out()
 
@@ -78,13 +84,17 @@ class MissionFile(Goals):
         else:
             raise Stop("arrived")
         self.speed_cap_mps = float(self._plan.speeds_mps[self._leg()])
-        if len(stages) > 1 or stages[0].marks["ahead"][stages[0].progress] + stages[0].progress + 1 < len(
-            stages[0].marks
-        ):
-            distance_m = max(
-                distance_m, LOOKAHEAD_RADII * self.robot.vehicle.radius_m
-            )  # no place to slow for
-        return distance_m, math.remainder(bearing - self._sideslip(now_s), math.tau)
+        marks, lookahead_m = stages[0].marks[stages[0].progress :], LOOKAHEAD_RADII * self._radius_m
+        nearest, ahead = marks["point"][0], marks["ahead"][0]
+        if ahead == LOOKAHEAD_MARKS:
+            # On a straight, a boat that is well off the line rejoins it at a shallow angle, and is told of
+            # a far goal, so that it plans to pass what is on the line and not to stop short of it.
+            share = max(NEAR_SHARE, REJOINING_RUN * abs(place - nearest) / lookahead_m)
+            aim = nearest + share * (marks["point"][ahead] - nearest)
+            distance_m, bearing = FAR_LOOKAHEADS * lookahead_m, cmath.phase(aim - place) - pose.heading_rad
+        elif len(stages) > 1 or ahead + 1 < len(marks):
+            distance_m = max(distance_m, lookahead_m)  # a corner is no place to stop at
+        return distance_m, math.remainder(bearing - self._crab_rad(pose, now_s), math.tau)
 
     def raw(self, now_s: float) -> dict[str, Any]:
         """The mission once in each drive, and at every tick the place in its frame, and the leg."""
@@ -116,7 +126,7 @@ class MissionFile(Goals):
     def _route(self, points: Array) -> Route:
         vehicle = self.robot.vehicle
         return Route(
-            _rows(points), vehicle, self.robot.arrival_radius_m, clearance_m=CORNER_RADII * vehicle.radius_m
+            _rows(points), vehicle, self.robot.arrival_radius_m, clearance_m=CORNER_RADII * self._radius_m
         )
 
     def _leg(self) -> int:
@@ -128,15 +138,19 @@ class MissionFile(Goals):
         done = self._lines.progress / max(len(self._lines.marks) - 1, 1)
         return 1 + int(np.searchsorted(self._along_m[:-1], done * self._along_m[-1]))
 
-    def _sideslip(self, now_s: float) -> float:
-        """How far to the left of its heading the vehicle travels. To hold a line, it aims off by as much."""
-        surge, sway, _ = self._autopilot.speeds
-        measured = math.atan2(sway, max(surge, MIN_SURGE_SHARE * min(self._top_mps, self.speed_cap_mps)))
-        self._sideslip_rad += (measured - self._sideslip_rad) * settled_share(
-            SIDESLIP_LAG_S, now_s - self._asked_s
-        )
+    def _crab_rad(self, pose: Pose, now_s: float) -> float:
+        """How far wind and current set the vehicle to the left. To hold a line, it aims off by as much.
+
+        The drift is kept in the world's frame, so that it holds through a turn. A hull also slides in a turn,
+        so it is learned on the straights.
+        """
+        vehicle, (surge, sway, yaw_radps) = self.robot.vehicle, self._autopilot.speeds
+        left = cmath.rect(1, pose.heading_rad + math.pi / 2)
+        surprise = sway + vehicle.slip_s * surge * yaw_radps - (self._drift / left).real
+        straightness = max(1 - abs(yaw_radps) / (TURNING_SHARE * vehicle.max_turn_radps), 0.0)
+        self._drift += left * surprise * straightness * settled_share(DRIFT_LAG_S, now_s - self._asked_s)
         self._asked_s = now_s
-        return float(self._sideslip_rad)
+        return math.atan2((self._drift / left).real, min(self._top_mps, self.speed_cap_mps))
 
 
 def _rows(points: Array) -> Array:
