@@ -66,7 +66,7 @@ class MissionFile(Goals):
             raise Stop("autopilot: no latitude and longitude yet")
 
     def check_surroundings(self) -> None:
-        if not self._plan.allows(self._place):
+        if not self._plan.fence.allows(self._place):
             raise Stop("fence: the vehicle is outside the mission's")
 
     def begin(self, now_s: float) -> None:
@@ -102,7 +102,7 @@ class MissionFile(Goals):
         readings: dict[str, Any] = {"mission_place": [place.real, place.imag, self._leg()]}
         if not self._logged:
             self._logged = True
-            fence = [zone._asdict() for zone in plan.fence]
+            fence = [{"corners": _rows(it), "keep_in": keep_in} for it, keep_in in plan.fence.zones]
             readings["mission"] = {"origin": plan.origin, "points": _rows(plan.points), "fence": fence}
         return readings
 
@@ -117,8 +117,11 @@ class MissionFile(Goals):
         if (away_m := abs(plan.points[0] - here)) > MAX_APPROACH_M:
             raise Stop(f"mission: its first waypoint is {away_m / 1000:.1f} km away")
         ways = [(here, plan.points[0]), *[(plan.points[-1], here)] * plan.returns]
-        if not all(plan.allows_leg(*way) for way in ways):
+        if not all(plan.fence.allows_leg(*way) for way in ways):
             raise Stop("mission: the straight way to it from here, or back, crosses its fence")
+        for number, place in enumerate(plan.points - here + self._autopilot.pose.place, start=1):
+            if not self.robot.fenced((place.real, place.imag)):
+                raise Stop(f"mission: its waypoint {number} is outside the robot file's fence")
         self._lines.reset()
         there, *back = (self._route(np.array(way)) for way in ways)
         self._stages = [there, self._lines, *back]

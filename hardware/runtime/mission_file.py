@@ -10,21 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 from pydantic.alias_generators import to_camel
 
 from tiller.common.errors import UserError, located
 from tiller.common.files import read_text
-from tiller.envs.core.arrays import Array
+from tiller.envs.core.arrays import Array, Mask
 
 MAX_BYTES = 8 << 20
 MAX_LEG_M, MAX_LENGTH_M = 10_000.0, 100_000.0
-MAX_FENCE_CORNERS = 2000
+MAX_WAYPOINTS, MAX_FENCE_CORNERS = 10_000, 5000
 METRES_PER_DEGREE = 111_318.845  # as ArduPilot has it
-FENCE_CHECK_M = 1.0  # a leg is checked against the fence at this spacing
-CIRCLE_CORNERS = 128
+CIRCLE_CORNERS = 64
+FAR_M = 1e8  # outside any zone
 WAYPOINT, RETURN_TO_LAUNCH, CHANGE_SPEED = 16, 20, 178
 GLOBAL_FRAMES = {0, 3, 5, 6, 10, 11}
 # For a camera or its mount. They do not steer, and surveys are full of them.
@@ -42,9 +41,32 @@ class Item(NamedTuple):
     params: list[float]  # four, then the latitude and the longitude; NaN is not given
 
 
-class Zone(NamedTuple):
-    corners: Array
-    keep_in: bool
+class Fence:
+    """As in ArduPilot, the vehicle must be inside every zone that keeps it in, and outside the others."""
+
+    def __init__(self, zones: list[tuple[Array, bool]]) -> None:
+        self.zones = zones  # each one's corners, and whether it keeps the vehicle in
+        self._starts = np.concatenate([np.zeros(0, complex), *(corners for corners, _ in zones)])
+        self._ends = np.concatenate([np.zeros(0, complex), *(np.roll(corners, -1) for corners, _ in zones)])
+        self._zone = np.repeat(np.arange(len(zones)), [len(corners) for corners, _ in zones] or 0)
+        self._keeps_in = np.array([keep_in for _, keep_in in zones], bool)
+
+    def allows(self, place: complex) -> bool:
+        crossings = np.bincount(self._zone, self._crossed(place, place + FAR_M), len(self.zones))
+        return bool((crossings % 2 == self._keeps_in).all())
+
+    def allows_leg(self, start: complex, end: complex) -> bool:
+        return self.allows(start) and not self._crossed(start, end).any()
+
+    def _crossed(self, start: complex, end: complex) -> Mask:
+        """Which edges the straight way between these places crosses."""
+        starts, ends = self._starts, self._ends
+        parted = _left_of(start, end, starts) != _left_of(start, end, ends)
+        return np.asarray(parted & (_left_of(starts, ends, start) != _left_of(starts, ends, end)))
+
+
+def _left_of(start: Any, end: Any, place: Any) -> Any:
+    return (np.conj(end - start) * (place - start)).imag > 0
 
 
 @dataclass(frozen=True)
@@ -53,17 +75,8 @@ class Plan:
     points: Array
     speeds_mps: Array  # the limit on the way to each point, and then on the way back
     returns: bool  # to where the drive began
-    fence: list[Zone]
+    fence: Fence
     skipped: list[int]  # the numbers of the items for a camera
-
-    def allows(self, place: complex) -> bool:
-        """As in ArduPilot: inside every zone that keeps it in, and outside the others."""
-        point = place.real, place.imag
-        return all((cv2.pointPolygonTest(it.corners, point, False) >= 0) == it.keep_in for it in self.fence)
-
-    def allows_leg(self, start: complex, end: complex) -> bool:
-        count = 2 + int(abs(end - start) / FENCE_CHECK_M) if self.fence else 0
-        return all(map(self.allows, np.linspace(start, end, count)))
 
 
 def place_of(latitude: float, longitude: float, origin: tuple[float, float]) -> complex:
@@ -193,6 +206,8 @@ def _plan_of(items: list[Item], fence: _Fence) -> Plan:
             speeds_mps.append(speed_mps)
     if not waypoints:
         raise UserError("it has no waypoints")
+    if len(waypoints) > MAX_WAYPOINTS:
+        raise UserError(f"a mission may have {MAX_WAYPOINTS:,} waypoints at most")
     origin = waypoints[0].params[4], waypoints[0].params[5]
     points = np.array([place_of(it.params[4], it.params[5], origin) for it in waypoints])
     plan = Plan(origin, points, np.array([*speeds_mps, speed_mps]), returns, _zones(fence, origin), skipped)
@@ -202,8 +217,8 @@ def _plan_of(items: list[Item], fence: _Fence) -> Plan:
         if abs(end - start) > MAX_LEG_M or length_m > MAX_LENGTH_M:
             limits = f"{MAX_LEG_M / 1000:g} km a leg, or {MAX_LENGTH_M / 1000:g} km in all"
             raise UserError(f"item {item.number} cannot be driven: it is further than {limits}")
-        if not plan.allows_leg(start, end):
-            fault = "the way to it crosses the fence" if plan.allows(end) else "it is outside the fence"
+        if not plan.fence.allows_leg(start, end):
+            fault = "the way to it crosses the fence" if plan.fence.allows(end) else "it is outside the fence"
             raise UserError(f"item {item.number} cannot be driven: {fault}")
     return plan
 
@@ -222,10 +237,10 @@ def _fault_of(item: Item) -> str | None:
     return f"it asks for a wait of {item.params[0]:g} s" if item.params[0] > 0 else None
 
 
-def _zones(fence: _Fence, origin: tuple[float, float]) -> list[Zone]:
+def _zones(fence: _Fence, origin: tuple[float, float]) -> Fence:
     polygons = [*fence.polygons, *([_Polygon(polygon=fence.polygon)] if fence.polygon else [])]
-    if sum(len(it.polygon) for it in polygons) + len(fence.circles) > MAX_FENCE_CORNERS:
-        raise UserError(f"a fence may have {MAX_FENCE_CORNERS:,} corners and circles at most")
+    if sum(len(it.polygon) for it in polygons) + CIRCLE_CORNERS * len(fence.circles) > MAX_FENCE_CORNERS:
+        raise UserError(f"a fence may have {MAX_FENCE_CORNERS:,} corners, at {CIRCLE_CORNERS} a circle")
     ring = np.exp(2j * np.pi * np.arange(CIRCLE_CORNERS) / CIRCLE_CORNERS)
     outlines = [
         (np.array([place_of(*corner, origin) for corner in it.polygon]), it.inclusion) for it in polygons
@@ -233,4 +248,4 @@ def _zones(fence: _Fence, origin: tuple[float, float]) -> list[Zone]:
     outlines += [
         (place_of(*it.circle.center, origin) + it.circle.radius * ring, it.inclusion) for it in fence.circles
     ]
-    return [Zone(np.column_stack([it.real, it.imag]).astype(np.float32), keep_in) for it, keep_in in outlines]
+    return Fence(outlines)

@@ -244,5 +244,6 @@ def test_a_mission_s_fence_stops_it_and_a_far_mission_never_starts(boat, tmp_pat
     circles = [{"inclusion": True, "circle": {"center": ORIGIN, "radius": 25}}]
     (rig := boat()).play(script, mission=mission(tmp_path, [10j, 20j], circles=circles))
     assert rig.stop_cause.startswith("fence") and rig.base.mode == HOLD
-    (rig := boat()).play(Rig.arm, mission=mission(tmp_path, [5000j, 5010j]))
-    assert "5.0 km away" in rig.stop_cause and not targets(rig)
+    for places, cause in (([5000j, 5010j], "5.0 km away"), ([10j, 600j], "2 is outside the robot file's")):
+        (rig := boat()).play(Rig.arm, mission=mission(tmp_path, places))
+        assert cause in rig.stop_cause and not targets(rig)

@@ -3,9 +3,10 @@ import math
 
 import numpy as np
 import pytest
+import shapely
 
 from tiller.common.errors import UserError
-from tiller.hardware.runtime.mission_file import degrees_of, place_of, read_plan
+from tiller.hardware.runtime.mission_file import Fence, degrees_of, place_of, read_plan
 
 HOME = 47.0, 8.5
 
@@ -39,6 +40,15 @@ def test_places_agree_with_the_great_circle_and_cross_the_date_line():
         place = place_of(*other, (latitude, longitude))
         assert abs(place) == pytest.approx(2 * 6378100 * math.asin(math.sqrt(haversine)), abs=0.01)
         assert place.real > 0 and place.imag * north > 0
+
+
+def test_a_fence_agrees_with_shapely():
+    random = np.random.default_rng(0)
+    rings = [random.uniform(low, 2 * low, 9) * np.exp(2j * np.pi * np.arange(9) / 9) for low in (10, 2)]
+    outer, inner = (np.column_stack([it.real, it.imag]) for it in rings)
+    fence, water = Fence([(rings[0], True), (rings[1], False)]), shapely.Polygon(outer, [inner])
+    for leg in random.uniform(-15, 15, (300, 2, 2)):
+        assert fence.allows_leg(*(leg @ [1, 1j])) == water.contains(shapely.LineString(leg))
 
 
 def test_a_survey_gives_its_waypoints_at_their_speeds_and_skips_its_camera(tmp_path):
