@@ -22,10 +22,8 @@ from tiller.hardware.runtime.mission_file import place_of, read_plan
 MAX_APPROACH_M = 1000.0  # a mission that starts further off was planned for somewhere else
 CORNER_RADII = 3.0  # how far inside a corner the vehicle may be led
 REJOINING_RUN = 2.0  # metres along the line, for each metre off it
-NEAR_SHARE, FAR_LOOKAHEADS = (
-    0.7,
-    3.0,
-)  # of the lookahead: where it aims when on the line, and how far it is told
+NEAR_SHARE = 0.7  # of the lookahead, when it is on the line
+FAR_LOOKAHEADS, WATCHED_LOOKAHEADS, WATCHED_S = 3.0, 2.0, 3.0
 DRIFT_LAG_S, TURNING_SHARE = 4.0, 0.6
 
 
@@ -50,6 +48,7 @@ class MissionFile(Goals):
         self._lines = self._route(plan.points)
         self._along_m = np.abs(np.diff(plan.points)).cumsum()
         self._top_mps = min(self.robot.speed_cap_mps, self.robot.vehicle.max_speed_mps)
+        self._obstructed_s = -math.inf
         self._stages: list[Route] = []  # what is left to drive
         self._drift, self._asked_s, self._logged = 0j, 0.0, False
 
@@ -87,11 +86,12 @@ class MissionFile(Goals):
         marks, lookahead_m = stages[0].marks[stages[0].progress :], LOOKAHEAD_RADII * self._radius_m
         nearest, ahead = marks["point"][0], marks["ahead"][0]
         if ahead == LOOKAHEAD_MARKS:
-            # On a straight, a boat that is well off the line rejoins it at a shallow angle, and is told of
-            # a far goal, so that it plans to pass what is on the line and not to stop short of it.
+            # On a straight, a vehicle that is well off the line rejoins it at a shallow angle.
             share = max(NEAR_SHARE, REJOINING_RUN * abs(place - nearest) / lookahead_m)
-            aim = nearest + share * (marks["point"][ahead] - nearest)
-            distance_m, bearing = FAR_LOOKAHEADS * lookahead_m, cmath.phase(aim - place) - pose.heading_rad
+            offset = nearest + share * (marks["point"][ahead] - nearest) - place
+            distance_m, bearing = abs(offset), cmath.phase(offset) - pose.heading_rad
+            if self._obstructed(lookahead_m, now_s):
+                distance_m = max(distance_m, FAR_LOOKAHEADS * lookahead_m)
         elif len(stages) > 1 or ahead + 1 < len(marks):
             distance_m = max(distance_m, lookahead_m)  # a corner is no place to stop at
         return distance_m, math.remainder(bearing - self._crab_rad(pose, now_s), math.tau)
@@ -140,6 +140,17 @@ class MissionFile(Goals):
             return 0
         done = self._lines.progress / max(len(self._lines.marks) - 1, 1)
         return 1 + int(np.searchsorted(self._along_m[:-1], done * self._along_m[-1]))
+
+    def _obstructed(self, lookahead_m: float, now_s: float) -> bool:
+        """Whether anything has been ahead lately. A lone return is more likely a wave.
+
+        A policy steers tightly for a near goal, and plans to pass only what lies short of its goal.
+        """
+        points, reach_m = self.parts.scanner.points, WATCHED_LOOKAHEADS * lookahead_m / 2
+        ahead = np.abs(points - reach_m) < reach_m
+        if (ahead[1:] & ahead[:-1]).any():
+            self._obstructed_s = now_s
+        return now_s - self._obstructed_s < WATCHED_S
 
     def _crab_rad(self, pose: Pose, now_s: float) -> float:
         """How far wind and current set the vehicle to the left. To hold a line, it aims off by as much.
