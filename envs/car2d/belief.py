@@ -29,7 +29,7 @@ from tiller.envs.car2d.options import (
     THROTTLE,
 )
 from tiller.envs.core.arrays import Array, Record
-from tiller.envs.physics.drive import settled_share
+from tiller.envs.physics.drive import along_arc, settled_share
 
 SLOTS = STRIPS + 1  # slots are fixed to the ground, so each of the car's strips lies across two
 NOTHING = 1e9
@@ -108,13 +108,12 @@ def reckon(belief: Record, vehicle: Record, speed: float, duration_s: float) -> 
         turn = math.tan(turn * vehicle.steering_lock_rad) / math.tan(vehicle.steering_lock_rad)
     belief.turn += (turn - belief.turn) * duration_s / (duration_s + vehicle.delay_s)
     mean_speed, belief.speed = (belief.speed + speed) / 2, speed
-    turned = belief.turn * sharpest_turn_radps(vehicle, mean_speed) * duration_s
-    # A steered car turns about its rear axle, which swings its centre sideways.
-    ahead, left = mean_speed * duration_s, turned * vehicle.wheelbase_m / 2 if vehicle.steered else 0.0
-    cos, sin = math.cos(belief.heading + turned / 2), math.sin(belief.heading + turned / 2)
-    belief.x += cos * ahead - sin * left
-    belief.y += sin * ahead + cos * left
-    belief.heading += turned
+    velocity = mean_speed, belief.turn * sharpest_turn_radps(vehicle, mean_speed), 0.0
+    dx, dy, _, _ = along_arc(
+        vehicle, math.cos(belief.heading), math.sin(belief.heading), velocity, duration_s
+    )
+    belief.x, belief.y = belief.x + float(dx), belief.y + float(dy)
+    belief.heading += velocity[1] * duration_s
 
 
 def sight_edges(belief: Record, scale: Record, sighting: Sighting, duration_s: float) -> None:
@@ -166,10 +165,10 @@ def sight_obstacles(
 
 
 def sight_infrared(belief: Record, rangers: Record, scale: Record, infrared: tuple[float, float]) -> None:
-    """Add the left and right returns. A reading outside the rangers' span, or NaN, is no return."""
+    """Add the left and right returns. Zero, NaN and a reading beyond the rangers' reach are no return."""
     for side in range(2):
         distance = infrared[side]
-        if rangers.min_range_m <= distance < rangers.range_m and distance > 0:
+        if 0 < distance < rangers.range_m:
             ahead = rangers.x_m + distance * math.cos(rangers.yaw_rad)
             left = (rangers.y_m + distance * math.sin(rangers.yaw_rad)) * (1 - 2 * side)
             cos, sin = math.cos(belief.heading), math.sin(belief.heading)

@@ -1,135 +1,86 @@
-"""The car's grey camera: upright obstacles on a textured, unevenly lit floor, between two taped edges."""
+"""An episode as the car's camera meets it: the road taped on the floor of a furnished room."""
 
 import math
-from functools import lru_cache
+from random import Random
+from typing import NamedTuple
 
-import cv2
-import numpy as np
-
+from tiller.envs.car2d.motion import LOST_M
+from tiller.envs.car2d.options import SIGHT_M
 from tiller.envs.car2d.state import HALF_ROAD_M
 from tiller.envs.core.arrays import Array, Record
-from tiller.envs.core.jit import kernel
-from tiller.envs.core.rng import integer
-from tiller.envs.physics.geometry import MISS, norm, rotate
-from tiller.envs.physics.shapes import cast_at_shapes, point_to_shape
-from tiller.envs.render import projection
+from tiller.envs.physics.shapes import CUBE
+from tiller.envs.render import furniture
+from tiller.envs.render.furniture import Prism
+from tiller.envs.render.panorama import SOLID, Surface
+from tiller.envs.render.projection import Size
+from tiller.envs.render.room import Room, lens_of, lit_room, plain_room, render
+from tiller.envs.render.sensor import Sensor
+from tiller.envs.render.textures import PLAIN_BANK, texture_bank
 from tiller.envs.vehicles import Camera
 
-BEARINGS = 1024
-TAPE_M = 0.04  # outside the road
-WALL_M = 7.0  # the room's wall keeps this far off
-WALL_CONTRAST = 0.8
-TEXEL_M = 0.01
-TEXELS = 256  # along each side; this and the next two are powers of two
-WAVE_SAMPLES = 1024
-GRAINS = 1 << 16
-
-# Each pixel's nearest bearing in the fan, a row of the table for each pixel, and the fan.
-Lens = tuple[Array, Array, Array]
-# The table's columns: a ray's rise and level direction, and the squared distance from the image's centre.
-SLOPE, AHEAD, LEFT, OFF_CENTRE = range(4)
+TAPE_WIDTHS_M = (0.024, 0.05)  # it lies outside the road
+VERGE_M = 0.25  # between the road and any furniture
+PLAIN_FLOOR, PLAIN_TAPE, PLAIN_OBSTACLE = (
+    Surface(0.2, 0.2, 0.2),
+    Surface(0.8, 0.8, 0.8),
+    Surface(0.4, 0.2, 0.08),
+)
+PITCH_STEP_DEG = 0.05  # errors are rounded to this, so that episodes share lenses
 
 
-def _patterns() -> tuple[Array, Array, Array]:
-    """The floor's speckle and blotches, a wave, and the sensor's grain."""
-    random = np.random.default_rng(0)
-    blotches = cv2.resize(random.uniform(-1, 1, (TEXELS // 16,) * 2), (TEXELS, TEXELS))
-    texture = (blotches + random.uniform(-1, 1, blotches.shape)) / 2
-    wave = np.sin(np.linspace(0, 2 * math.pi, WAVE_SAMPLES, endpoint=False))
-    return texture.astype(np.float32), wave.astype(np.float32), random.normal(size=GRAINS).astype(np.float32)
+class Scene(NamedTuple):
+    """In the standard car's metres."""
+
+    room: Room
+    sensor: Sensor
+    bank: Array
 
 
-PATTERNS = _patterns()
-
-
-@lru_cache(maxsize=4)
-def lens_of(camera: Camera, size: projection.Size) -> Lens:
-    pixels = projection.pixel_grid(size).reshape(-1, 2)
-    rays = np.nan_to_num(projection.pixel_to_ray(camera, pixels, size), nan=1.0)
-    bearings, level = np.arctan2(rays[:, 1], rays[:, 0]), np.hypot(rays[:, 0], rays[:, 1]).clip(1e-6)
-    fan, step = np.linspace(bearings.min(), bearings.max() + 1e-6, BEARINGS, retstep=True)
-    off_centre = 2 * (((pixels + 0.5) / size - 0.5) ** 2).sum(axis=1)
-    table = np.stack([rays[:, 2] / level, np.cos(bearings), np.sin(bearings), off_centre], axis=1)
-    nearest = ((bearings - fan[0]) / step).round().astype(np.uint16)
-    return nearest, table.astype(np.float32), np.array([np.cos(fan), np.sin(fan)], np.float32)
-
-
-@kernel
-def photograph(
-    state: Array,
-    shapes: Array,
-    vehicles: Array,
-    scale: float,
-    lens: Lens,
-    patterns: tuple[Array, Array, Array],
-    rays: Array,
-    image: Array,
-) -> None:
-    """One environment into a flat image. `rays` is scratch: a row for each shape, and three more."""
-    env, camera = state[0], vehicles[0].camera
-    bearings, table, fan = lens
-    texture, wave, grain = patterns
-    look, shapes = env.look, shapes[: env.shape_count]
-    x, y = rotate(camera.x_m, camera.y_m, env.cos, env.sin)
-    eye = (env.x + x, env.y + y, camera.height_m)
-    nearest, hits = rays[2], rays[3:]
-    for ray in range(BEARINGS):
-        rays[0, ray], rays[1, ray] = rotate(fan[0, ray], fan[1, ray], env.cos, env.sin)
-        nearest[ray] = MISS
-        for k in range(len(shapes)):
-            hits[k, ray] = MISS
-    cast_at_shapes(shapes, eye[0], eye[1], rays[0], rays[1], nearest)
-    for k in range(len(shapes)):
-        cast_at_shapes(shapes[k : k + 1], eye[0], eye[1], rays[0], rays[1], hits[k])
-    first_grain, per_m, wall_m = integer(env.noise, GRAINS), 1 / scale, WALL_M * scale
-    for pixel in range(len(image)):
-        ray, slope, ahead, left = (
-            bearings[pixel],
-            table[pixel, SLOPE],
-            table[pixel, AHEAD],
-            table[pixel, LEFT],
+def scene_of(env: Record, shapes: Array, scale: float, randomized: bool) -> Scene:
+    dice, end_m = Random(int(env["look_seed"])), env["finish_x"] / scale + SIGHT_M + 1
+    floor = furniture.floor_surface(dice) if randomized else PLAIN_FLOOR
+    tape = furniture.tape_surface(dice, floor) if randomized else PLAIN_TAPE
+    width_m = dice.uniform(*TAPE_WIDTHS_M) if randomized else TAPE_WIDTHS_M[1]
+    edges = () if env["open"] else (1j * (HALF_ROAD_M + width_m / 2), -1j * (HALF_ROAD_M + width_m / 2))
+    things = [furniture.strip(edge - 1, edge + end_m, width_m, tape) for edge in edges]
+    for shape in shapes:
+        look = furniture.any_surface(dice) if randomized else PLAIN_OBSTACLE
+        place, halves = (
+            complex(shape["x"], shape["y"]) / scale,
+            (shape["half_x"] / scale, shape["half_y"] / scale),
         )
-        slope -= env.car.pitch_error_rad * ahead * (1.0 + slope * slope)
-        dx, dy = rotate(ahead, left, env.cos, env.sin)
-        reach, level = min(eye[2] / -slope, wall_m) if slope < 0 else wall_m, -1.0
-        if nearest[ray] < reach:
-            reach, level = _obstacle(shapes, hits, ray, eye, (dx, dy, slope), reach)
-        x, y = (eye[0] + dx * reach) * per_m, (eye[1] + dy * reach) * per_m
-        if level < 0 and reach == wall_m:
-            panel = texture[int(y * 2 + 99) & TEXELS - 1, int(slope * 9 + 99) & TEXELS - 1]
-            level = look.floor * (1.0 + WALL_CONTRAST * panel)
-        elif level < 0:
-            taped = not env.open and HALF_ROAD_M <= abs(y) < HALF_ROAD_M + TAPE_M
-            level = look.floor * (look.tape if taped else 1.0)
-        level *= 1.0 + look.texture * texture[int(x / TEXEL_M) & TEXELS - 1, int(y / TEXEL_M) & TEXELS - 1]
-        phase = look.light_phase + look.light_x * x + look.light_y * y
-        level *= 1.0 + look.light * wave[int(phase * WAVE_SAMPLES) & WAVE_SAMPLES - 1]
-        level *= 1.0 - look.vignette * table[pixel, OFF_CENTRE]
-        image[pixel] = int(min(max(level + look.grain * grain[first_grain + pixel & GRAINS - 1], 0.0), 255.0))
+        outline = halves, math.atan2(shape["sin"], shape["cos"]), (0, shape["height_m"] / scale)
+        things.append(furniture.prism(SOLID, place, *outline, look, shape["kind"] != CUBE))
+    if not randomized:
+        return Scene(plain_room(floor, things), Sensor(), PLAIN_BANK)
+    things += _surroundings(dice, (LOST_M if env["open"] else HALF_ROAD_M) + VERGE_M, end_m)
+    return Scene(
+        lit_room(dice, floor, things, complex(end_m / 2), end_m / 2), Sensor.random(dice), texture_bank()
+    )
 
 
-@kernel
-def _obstacle(
-    shapes: Array,
-    hits: Array,
-    ray: int,
-    eye: tuple[float, float, float],
-    direction: tuple[float, float, float],
-    reach: float,
-) -> tuple[float, float]:
-    """The level distance to the nearest side or top within reach, and its grey level, or else -1."""
-    dx, dy, slope = direction
-    level = -1.0
-    for k in range(len(shapes)):
-        shape: Record = shapes[k]
-        side_m = hits[k, ray]
-        if side_m >= reach:
-            continue
-        if eye[2] + slope * side_m <= shape.height_m:
-            out_x, out_y = eye[0] + dx * side_m - shape.x, eye[1] + dy * side_m - shape.y
-            reach, level = side_m, shape.colour[0] * (0.93 + 0.07 * out_y / norm(out_x, out_y))
-        elif slope < 0:
-            top_m = (shape.height_m - eye[2]) / slope
-            if top_m < reach and point_to_shape(shape, eye[0] + dx * top_m, eye[1] + dy * top_m) <= 0:
-                reach, level = top_m, 1.05 * shape.colour[0]
-    return reach, level
+def _surroundings(dice: Random, clear_m: float, end_m: float) -> list[Prism]:
+    """Walls and furniture, further than `clear_m` to each side."""
+    things = furniture.wall(dice, complex(end_m), math.pi / 2, 5.0)
+    for side in (1j, -1j):
+        things += furniture.wall(
+            dice, end_m / 2 + side * (clear_m + dice.uniform(0.3, 2.5)), 0, end_m / 2 + 1
+        )
+        for _ in range(round(dice.uniform(0, 1) * end_m)):
+            large = dice.random() < 0.5
+            half_m = dice.uniform(0.2, 0.6) if large else dice.uniform(0.03, 0.15)
+            place = dice.uniform(0, end_m) + side * (clear_m + 1.5 * half_m + dice.uniform(0, 1))
+            if large:
+                things += furniture.large_thing(dice, place, half_m)
+            else:
+                things += furniture.small_thing(dice, place, half_m, furniture.any_surface(dice))
+    return things
+
+
+def photograph(scene: Scene, env: Record, camera: Camera, scale: float, size: Size) -> Array:
+    error_deg = PITCH_STEP_DEG * round(math.degrees(env["car"]["pitch_error_rad"]) / PITCH_STEP_DEG)
+    lens = lens_of(camera.model_copy(update={"pitch_deg": camera.pitch_deg + error_deg}), size)
+    place = complex(env["x"], env["y"]) + complex(env["cos"], env["sin"]) * complex(camera.x_m, camera.y_m)
+    eye = place.real / scale, place.imag / scale, camera.height_m / scale, math.atan2(env["sin"], env["cos"])
+    light, _ = render(scene.room, scene.bank, lens, eye)
+    return scene.sensor.develop(light, int(env["steps"]))

@@ -15,8 +15,10 @@ BAR_PX = 60
 VERGE = (110, 115, 125)
 
 
-def chart_of(env: Record, shapes: Array, vehicle: Vehicle, scale: float, fan: Array) -> Chart:
-    bounds = VIEW_M * scale + (env["x"], 0, env["x"], 0)
+def road_chart(env: Record, shapes: Array, scale: float, bounds: Array | None = None) -> Chart:
+    """By default, from the start to the finish."""
+    if bounds is None:
+        bounds = VIEW_M * scale * (1, 1, 0.3, 1) + (0, 0, env["finish_x"], 0)
     chart = Chart(bounds)
     ends, half_m = (bounds[0] - scale, bounds[2] + scale), HALF_ROAD_M * scale
     chart.lines(np.array([[(x, env["start_y"]) for x in ends]]), WAKE)
@@ -24,6 +26,11 @@ def chart_of(env: Record, shapes: Array, vehicle: Vehicle, scale: float, fan: Ar
         chart.lines(np.array([[(x, y) for x in ends] for y in (-half_m, half_m)]), WALL, 2)
     chart.lines(np.array([[(env["finish_x"], -half_m), (env["finish_x"], half_m)]]), GOAL, 2)
     chart.shapes(shapes[: env["shape_count"]], WALL)
+    return chart
+
+
+def chart_of(env: Record, shapes: Array, vehicle: Vehicle, scale: float, fan: Array) -> Chart:
+    chart = road_chart(env, shapes, scale, VIEW_M * scale + (env["x"], 0, env["x"], 0))
     camera = camera_of(vehicle)
     outline = np.concatenate([[0], SIGHT_M * scale * (fan[0] + 1j * fan[1]), [0]])
     outline += complex(camera.x_m, camera.y_m)

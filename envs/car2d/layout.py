@@ -3,7 +3,7 @@
 import math
 
 from tiller.envs.car2d.belief import forget_obstacles
-from tiller.envs.car2d.options import CAR_SPEED_MPS, WORLDS
+from tiller.envs.car2d.options import CAR_SPEED_MPS, DELAY_SPREAD, FAST_SPREAD, LAG_SPREAD, WORLDS
 from tiller.envs.car2d.state import HALF_ROAD_M, MAX_PIECES, MAX_ROWS
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH
@@ -36,7 +36,7 @@ OPEN_RUN_OUT_M = 1.0
 START_SPEEDS_MPS = (0.5, 1.0)
 SLOWEST_MEAN_MPS = 0.4
 PLACING_TRIES = 30
-FAST_SPREAD = 1.3  # the fast physics are randomized this much more widely than the Box2D car, to cover it
+HEIGHTS = (0.5, 1.7)  # of an obstacle, as shares of the camera's
 
 
 @kernel
@@ -62,7 +62,7 @@ def begin(state: Array, shapes: Array, vehicles: Array, scales: Array, all_rules
         span = rules.shortest_period_s / rules.longest_period_s
         env.period_s = rules.longest_period_s * span**shortness
         _draw_car(env, vehicle, scale, (1.0 if rules.box2d else FAST_SPREAD) if rules.randomized else 0.0)
-        _draw_look(env, shapes[i, : env.shape_count], vehicle.camera.height_m, 1.0 * rules.randomized)
+        _draw_look(env, shapes[i, : env.shape_count], vehicle.camera.height_m)
         forget_obstacles(env.belief)
         env.belief.speed = env.speed * env.car.odometer_gain
 
@@ -211,15 +211,17 @@ def _draw_car(env: Record, vehicle: Record, scale: Record, spread: float) -> Non
     car, stream, mps2 = env.car, env.physics, scale.length / scale.time**2
     car.mass = _about(stream, 1.0, 0.25 * spread)
     car.motor_mps2 = _about(stream, vehicle.max_accel_mps2 or 2.0 * mps2, 0.15 * spread)
-    car.top_mps = _about(stream, CAR_SPEED_MPS * scale.length / scale.time, 0.08 * spread)
+    car.top_mps = _about(
+        stream, vehicle.speed_gain * CAR_SPEED_MPS * scale.length / scale.time, 0.08 * spread
+    )
     car.rolling_mps2 = _about(stream, 0.5 * mps2, 0.4 * spread)
     car.brake_mps2 = _about(stream, 3.0 * mps2, 0.2 * spread)
     car.grip_mps2 = _about(stream, 1.4 * (vehicle.max_lateral_accel_mps2 or 5.0 * mps2), 0.28 * spread)
     car.rear_slip = _about(stream, 0.012 / max(mps2, 1.0), 0.25 * spread)
     car.front_slip = _about(stream, 1.15 * car.rear_slip, 0.13 * spread)
-    car.delay_s = _about(stream, vehicle.delay_s, 0.6 * spread)
-    car.lag_s = _about(stream, vehicle.lag_s, 0.4 * spread)
-    car.steer_gain = _about(stream, 1.0, 0.07 * spread)
+    car.delay_s = _about(stream, vehicle.delay_s, DELAY_SPREAD * spread)
+    car.lag_s = _about(stream, vehicle.lag_s, LAG_SPREAD * spread)
+    car.steer_gain = _about(stream, vehicle.turn_gain, 0.07 * spread)
     car.odometer_gain = _about(stream, 1.0, 0.03 * spread)
     car.pitch_error_rad = math.radians(0.3) * spread * uniform(stream, -1, 1)
     # With no edges, nothing can tell the car of an error in its trim or its aim, so both are set with care.
@@ -229,21 +231,7 @@ def _draw_car(env: Record, vehicle: Record, scale: Record, spread: float) -> Non
 
 
 @kernel
-def _contrast(stream: Record) -> float:
-    """A brightness, as a share of the floor's."""
-    return uniform(stream, 0.15, 0.55) if integer(stream, 2) else uniform(stream, 1.8, 2.3)
-
-
-@kernel
-def _draw_look(env: Record, shapes: Array, camera_height_m: float, spread: float) -> None:
-    look, stream = env.look, env.noise
-    look.floor, look.tape = uniform(stream, 60, 110), _contrast(stream)
-    look.texture, look.vignette = uniform(stream, 0.03, 0.12) * spread, uniform(stream, 0, 0.25) * spread
-    look.light, look.light_phase = uniform(stream, 0, 0.2) * spread, uniform(stream, 0, 1)
-    look.light_x, look.light_y = uniform(stream, -0.15, 0.15), uniform(stream, -0.15, 0.15)  # waves a metre
-    look.grain = uniform(stream, 1, 4) * spread
+def _draw_look(env: Record, shapes: Array, camera_height_m: float) -> None:
+    env.look_seed = integer(env.noise, 1 << 52)
     for k in range(len(shapes)):
-        shapes[k].height_m = uniform(stream, 0.7, 1.7) * camera_height_m
-        grey = look.floor * _contrast(stream)
-        for channel in range(3):
-            shapes[k].colour[channel] = grey
+        shapes[k].height_m = uniform(env.noise, *HEIGHTS) * camera_height_m

@@ -71,6 +71,7 @@ def advance(
     state: Array,
     shapes: Array,
     vehicles: Array,
+    trained: Array,
     scales: Array,
     all_rules: Array,
     all_settings: Array,
@@ -101,7 +102,7 @@ def advance(
                 break
         _reward(env, scale, settings, began_y, (env.time_s - began_s) / scale.time)
         noise = SPEED_NOISE * normal(env.noise) if rules.randomized else 0.0
-        reckon(env.belief, vehicle, env.speed * (env.car.odometer_gain + noise), env.period_s)
+        reckon(env.belief, trained[0], env.speed * (env.car.odometer_gain + noise), env.period_s)
 
 
 @kernel
@@ -118,7 +119,7 @@ def _roll(env: Record, vehicle: Record, step_s: float, easing: float) -> None:
     if vehicle.steered:
         wheelbase_m = vehicle.wheelbase_m + (car.front_slip - car.rear_slip) * speed * speed
         turn_radps = speed * math.tan(env.steer * vehicle.steering_lock_rad) / wheelbase_m
-        swing_m = vehicle.wheelbase_m / 2
+        swing_m = -vehicle.pivot_m
     limit_radps = car.grip_mps2 / max(speed, 1e-6)
     turned = min(max(turn_radps, -limit_radps), limit_radps) * step_s
     left_m = turned * (swing_m - car.rear_slip * speed * speed + speed * step_s / 2)

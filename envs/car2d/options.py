@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from tiller.common.errors import UserError
+from tiller.envs.core.randomization import scaled_ranges
 from tiller.envs.interface import Channel, Input, Options
 from tiller.envs.vehicles import MIN_PERIOD_S, Vehicle, camera_of, rangers_of
 
@@ -29,6 +30,10 @@ CAR_SPEED_MPS = 1.2
 STRIP_M = 0.025
 SIGHT_M = 2.0
 HOME_M = 0.6  # how far from the starting line a drive in the open may end
+
+# How far randomization moves the Box2D car's figures, as shares. The fast physics cover more than it does.
+DELAY_SPREAD, LAG_SPREAD = 0.6, 0.4
+FAST_SPREAD = 1.3
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,13 @@ class Car2DOptions(Options):
         left = [MAX_HEADING_RAD * (k + 1) / DEFLECTIONS for k in range(DEFLECTIONS)]
         headings = [0.0, *left, *(-heading for heading in left)]
         return tuple((heading, gas, brake) for heading in headings for gas in (0, 1) for brake in (0, 1))
+
+    def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
+        if self.randomization == "none":
+            return {}
+        widening = 1.0 if self.physics == "full" else FAST_SPREAD
+        spreads = {"delay_s": DELAY_SPREAD * widening, "lag_s": LAG_SPREAD * widening}
+        return scaled_ranges(vehicle, {key: (1 - it, 1 + it) for key, it in spreads.items()})
 
     def period_range_s(self, vehicle: Vehicle) -> tuple[float, float]:
         if self.randomization == "none":

@@ -104,6 +104,7 @@ def sense(
     shapes: Array,
     vehicles: Array,
     scales: Array,
+    believed: tuple[Array, Array],
     noisy: bool,
     fan: Array,
     scans: tuple[Array, Array],
@@ -111,8 +112,11 @@ def sense(
     matrices: Array,
     states: Array,
 ) -> None:
-    """`scans` has each environment's ranges and sighting from its frame, or is empty for the short cut."""
-    vehicle, scale = vehicles[0], scales[0]
+    """`scans` has each environment's ranges and sighting from its frame, or is empty for the short cut.
+
+    `believed` is the vehicle that the policy takes itself to drive, and that one's scale.
+    """
+    vehicle, scale, trained, trained_scale = vehicles[0], scales[0], believed[0][0], believed[1][0]
     for i in range(len(state)):
         env = state[i]
         if env.phase == IDLE:
@@ -124,8 +128,10 @@ def sense(
             ranges, sighting = scans[0][i], (scans[1][i, 0], scans[1][i, 1], scans[1][i, 2])
         else:
             ranges, sighting = rays[2], _scan(env, near, vehicle.camera, scale.length, noisy, fan, rays)
-        perceive(env.belief, vehicle, scale, (fan, ranges, sighting), infrared, env.period_s, matrices[i])
-        write_state(env.belief, vehicle, scale, env.command, env.period_s, states[i])
+        perceive(
+            env.belief, trained, trained_scale, (fan, ranges, sighting), infrared, env.period_s, matrices[i]
+        )
+        write_state(env.belief, trained, trained_scale, env.command, env.period_s, states[i])
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import cv2
 import numpy as np
 
 from tiller.envs.car2d import camera, drawing, layout, motion, sensing
@@ -13,10 +12,10 @@ from tiller.envs.car2d.vision import RAYS, FloorScanner
 from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, IDLE, RUNNING
 from tiller.envs.core.simulator import MAX_ENVS, Simulator, Step
+from tiller.envs.interface import Interface
 from tiller.envs.physics.shapes import SHAPE
+from tiller.envs.render.chart import Chart
 from tiller.envs.vehicles import Vehicle, as_record, camera_of
-
-PERCEIVED_PX = (256, 192)  # the frame that `--perception camera` renders
 
 
 class Car2DSimulator(Simulator[Car2DOptions]):
@@ -46,6 +45,14 @@ class Car2DSimulator(Simulator[Car2DOptions]):
         self._cars: dict[int, Box2DCar] = {}
         self._snapshots = np.zeros((num_envs if self.rules.box2d else 0, *SNAPSHOT))
         self._raw = False
+        self._believed = self.trained, self._scale
+        self._scenes: dict[int, tuple[object, camera.Scene]] = {}
+
+    def observe_for(self, interface: Interface) -> None:
+        """As on a vehicle, the camera's calibration replaces the trained camera."""
+        super().observe_for(interface)
+        trained = interface.vehicle.model_copy(update={"camera": self._camera})
+        self._believed = as_record(trained), as_record(scale_of(trained))
 
     def begin(self, part: slice) -> None:
         layout.begin(self.state[part], self.shapes[part], *self._records, self.lesson)
@@ -54,18 +61,28 @@ class Car2DSimulator(Simulator[Car2DOptions]):
 
     def advance(self, part: slice) -> None:
         state = self.state[part]
-        motion.steer(state, self.vehicle, self._scale, self._raw)
+        motion.steer(state, *self._believed, self._raw)
         plans = self._drive_box2d() if self.rules.box2d else np.empty((0, 0, 0))
-        motion.advance(state, self.shapes[part], *self._records, self.settings, plans)
+        motion.advance(
+            state, self.shapes[part], self.vehicle, self.trained, *self._records[1:], self.settings, plans
+        )
 
     def sense(self, part: slice, observation: Observation) -> None:
         count = self.num_envs if self.options.perception == "camera" else 0
         ranges, sightings = np.full((count, RAYS), np.inf, np.float32), np.full((count, 3), np.nan)
         for index in np.flatnonzero(self.state["phase"][:count] != IDLE).tolist():
-            frame = self._expose(self.state[index : index + 1], self.shapes[index], PERCEIVED_PX)
-            if scan := self._scanner.scan(frame, self.state["belief"]["heading"][index]):
-                ranges[index], sightings[index] = scan
-        scene = self.state[part], self.shapes[part], self.vehicle, self._scale, self.rules.randomized
+            frame = self.photograph(index, *self._scanner.size)
+            ranges[index], sightings[index], _ = self._scanner.scan(
+                frame, self.state["belief"]["heading"][index]
+            )
+        scene = (
+            self.state[part],
+            self.shapes[part],
+            self.vehicle,
+            self._scale,
+            self._believed,
+            self.rules.randomized,
+        )
         outputs = observation["matrix"], observation["state"]
         sensing.sense(*scene, self._scanner.fan, (ranges, sightings), _rays(), *outputs)
 
@@ -85,8 +102,14 @@ class Car2DSimulator(Simulator[Car2DOptions]):
 
     def photograph(self, index: int, width_px: int, height_px: int) -> Array:
         """The camera's frame as RGB, with its noise."""
-        frame = self._expose(self.state[index : index + 1].copy(), self.shapes[index], (width_px, height_px))
-        return cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB)
+        env = self.state[index]
+        shapes = self.shapes[index, : env["shape_count"]]
+        key = env["look_seed"], shapes.tobytes()
+        if index not in self._scenes or self._scenes[index][0] != key:
+            self._scenes[index] = key, camera.scene_of(env, shapes, self.scale.length, self.rules.randomized)
+        return camera.photograph(
+            self._scenes[index][1], env, self._camera, self.scale.length, (width_px, height_px)
+        )
 
     def infrared(self, index: int) -> tuple[float, float]:
         """The left and right readings in metres, with their noise. No return is infinite."""
@@ -96,6 +119,9 @@ class Car2DSimulator(Simulator[Car2DOptions]):
     def wheel_speed(self, index: int) -> float:
         """The reading in m/s, with its noise."""
         return float(self.state["belief"]["speed"][index])
+
+    def chart(self, index: int) -> Chart:
+        return drawing.road_chart(self.state[index], self.shapes[index], self.scale.length)
 
     def draw(self, index: int) -> Array:
         scene = self.state[index], self.shapes[index], self.interface.vehicle
@@ -141,15 +167,6 @@ class Car2DSimulator(Simulator[Car2DOptions]):
             ]
             plans[index, : len(poses)] = poses
         return plans
-
-    def _expose(self, state: Array, shapes: Array, size: tuple[int, int]) -> Array:
-        frame = np.empty(size[::-1], np.uint8)
-        rays = np.empty((3 + len(shapes), camera.BEARINGS), np.float32)
-        scene = state, shapes, self.vehicle, self.scale.length
-        camera.photograph(
-            *scene, camera.lens_of(self._camera, size), camera.PATTERNS, rays, frame.reshape(-1)
-        )
-        return frame
 
 
 def _rays() -> Array:

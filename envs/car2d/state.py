@@ -44,7 +44,6 @@ CAR = _numbers(
     *("front_slip", "rear_slip"),  # each axle's slip angle, in rad for each m/s2 sideways
     *("delay_s", "lag_s", "steer_gain", "trim", "odometer_gain", "pitch_error_rad"),
 )
-LOOK = _numbers("floor", "tape", "texture", "vignette", "light", "light_x", "light_y", "light_phase", "grain")
 ROW = np.dtype(
     [("front_x", float), ("back_x", float), ("ways", float, (2, 2))],  # spans of y for the car's centre
     align=True,
@@ -60,6 +59,6 @@ STATE = state_dtype(
     ("touching_row", np.bool_),  # whether the car has touched the row that it is passing
     ("rows", ROW, (MAX_ROWS,)),
     ("car", CAR),
-    ("look", LOOK),
+    ("look_seed", np.int64),
     ("belief", BELIEF),
 )

@@ -1,12 +1,15 @@
-"""A camera frame into ranges to obstacles and a sighting of the road's edges. It uses no colour.
+"""A camera frame into ranges to obstacles and a sighting of the road's edges.
 
-The frame is resampled along rays over the floor. Whatever is much darker or lighter than the floor is
-a mark. An upright thing hides the floor far behind its foot, so a long mark along a ray is an
-obstacle, and a short one is tape.
+The frame is resampled by bearing and by angle below the horizon, so that upright things are columns
+whatever the camera. A small network, which algos/floor_network.py trains, says where the free floor
+ends along each bearing and where tape lies on it.
 """
 
 import math
-from typing import NamedTuple
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,30 +19,26 @@ from tiller.envs.car2d.belief import Sighting
 from tiller.envs.car2d.options import SIGHT_M
 from tiller.envs.core.arrays import Array
 from tiller.envs.render import projection
-from tiller.envs.render.views import halve
+from tiller.envs.render.views import halve, resample
 from tiller.envs.vehicles import Camera
 
-RAYS = 80
+NETWORK = Path(__file__).parent / "floor.onnx"
+RAYS, STEPS = 80, 64  # the network answers for this many bearings, and steps along each from near to far
+VIEW_SHAPE = (96, 120)  # what it reads
+BLOCKED, TAPED = range(2)  # its logits: at or behind an obstacle's foot, and tape
+FRAME_WIDTH_PX = 160  # wider frames are shrunk to this
 WIDEST_BEARING_DEG = 60
-NEAREST_M = 0.08
-RANGE_STEP = 1.025  # each sample along a ray is this much further than the last
-UPRIGHT_SAMPLES = 21  # an obstacle hides the floor out to 1.7 times its range
-MAX_WIDTH_PX = 400  # wider frames are halved until they fit
-CONTRAST = 0.25  # in log brightness, between the floor and a mark
-FLOOR_SPREAD = 0.17  # in log brightness, of the samples that the lighting is fitted to
-AHEAD_COSINE, FLOOR_SAMPLES = 0.85, 8 * RAYS  # the patch that sets the floor's brightness
-USABLE_LEVELS = (10, 245)  # of the floor; outside them the camera is covered or dazzled
+# A ray's fall for each metre ahead. Steps are even near the horizon, and even in log range well below it.
+STEEPEST_FALL, HIGHEST_RISE, EVEN_FALL = 1.9, 0.2, 0.25
+BLOCKED_LOGIT = 0.5  # training weighs obstacles above floor, which this takes back
+SUREST_LOGIT = 4.0  # no one step outweighs several
 EDGE_SIGHT_M = 1.4
 MIN_EDGE_RAYS = 7
-MIN_EDGE_LENGTH_M = 0.15
+MIN_EDGE_LENGTH_M = 0.25
 EDGE_SHARE = 0.6  # of the tape on one side, which must lie on the line
 EDGE_TOLERANCE_M = 0.03
 MAX_EDGE_SURPRISE_RAD = 0.5  # a line further than this from the road's direction is no edge
 NO_SIGHTING = (math.nan, math.nan, math.nan)
-
-_LOG = np.log(np.arange(256, dtype=np.float32) + 1)
-_UPRIGHT = np.ones((UPRIGHT_SAMPLES, 1), np.uint8)
-_FIT_STRIDE = 4
 
 
 class _Line(NamedTuple):
@@ -73,72 +72,93 @@ def _floor_points(camera: Camera, fan: Array, ranges: Array) -> Array:
     return np.asarray((camera.x_m, camera.y_m) + ranges[:, None, None] * fan.T)
 
 
+def fall_at(share: Array) -> Array:
+    """Of the ray that is this share of the way from the view's near end to its far one."""
+    near, far = math.asinh(STEEPEST_FALL / EVEN_FALL), -math.asinh(HIGHEST_RISE / EVEN_FALL)
+    return np.asarray(EVEN_FALL * np.sinh(near + share * (far - near)))
+
+
+def view_pixels(camera: Camera, fan: Array, size: projection.Size, shape: tuple[int, int]) -> Array:
+    """Where each cell of a view of that shape lies in a frame of that size. Far outside it, if unseen."""
+    along, across = ((np.arange(count) + 0.5) / count for count in shape)
+    bearings = (2 * across - 1) * math.atan2(fan[1, -1], fan[0, -1]) * RAYS / (RAYS - 1)
+    rays = np.stack(
+        np.broadcast_arrays(np.cos(bearings), np.sin(bearings), -fall_at(along)[:, None]), axis=-1
+    )
+    pixels = projection.ray_to_pixel(camera, rays, size)
+    inside = projection.in_image(pixels, size)[..., None]
+    return np.where(inside, pixels.clip(0, np.subtract(size, 1)), -9).astype(np.float32)
+
+
+@cache
+def _network() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(NETWORK, settings, ["CPUExecutionProvider"])
+
+
+class Scan(NamedTuple):
+    ranges: Array  # from the lens along each ray of the fan; infinite if clear
+    sighting: Sighting
+    tape: Array  # its nearest point on each ray that has one, as ahead + i left of the vehicle's centre
+
+
+NOTHING_SEEN = Scan(np.full(RAYS, np.inf, np.float32), NO_SIGHTING, np.zeros(0, complex))
+
+
 class FloorScanner:
     """It keeps nothing from frame to frame."""
 
     def __init__(self, camera: Camera, length_scale: float) -> None:
         self.fan = fan_of(camera, length_scale)
         self._camera, self._scale = camera, length_scale
-        samples = math.ceil(math.log(SIGHT_M / NEAREST_M, RANGE_STEP)) + UPRIGHT_SAMPLES
-        ranges = NEAREST_M * length_scale * RANGE_STEP ** np.arange(samples)
-        self._begins_m = ranges / math.sqrt(RANGE_STEP)  # of a mark that first shows at each sample
-        self._points = _floor_points(camera, self.fan, ranges)
-        pixels = projection.ground_to_pixel(camera, self._points)
-        self._visible = projection.in_image(pixels, camera.size)
-        u, v = np.nan_to_num(2 * pixels / camera.size - 1).clip(-1, 1).astype(np.float32).transpose(2, 0, 1)
-        self._lighting = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=-1).reshape(-1, 6)
-        sparse = np.zeros_like(self._visible)
-        sparse[::_FIT_STRIDE, ::_FIT_STRIDE] = True
-        self._fitted = np.flatnonzero(sparse & self._visible)
-        self._fitted_lighting = self._lighting[self._fitted].astype(float)
-        # The nearest floor straight ahead is the one place that can be taken to be floor.
-        self._nearest = np.flatnonzero(self._visible & (self.fan[0] > AHEAD_COSINE))[:FLOOR_SAMPLES]
-        self._size = 0, 0
-        self._maps: Array = np.zeros(0)
+        self._directions = (self.fan[0] + 1j * self.fan[1]).astype(complex)
+        self.size = FRAME_WIDTH_PX, round(FRAME_WIDTH_PX * camera.height_px / camera.width_px)
+        self._pixels = view_pixels(camera, self.fan, self.size, VIEW_SHAPE)
+        self._visible = view_pixels(camera, self.fan, self.size, (STEPS, RAYS))[..., 0] >= 0
 
-    def scan(self, grey: Array, heading: float) -> tuple[Array, Sighting] | None:
-        """Each ray's range (infinite if clear), and the edges near the believed heading. None if blind."""
-        levels = self._resample(grey)
-        floor_level = int(np.median(levels.ravel()[self._nearest]))
-        if not USABLE_LEVELS[0] <= floor_level <= USABLE_LEVELS[1]:
-            return None
-        marked = self._marks(cv2.LUT(levels, _LOG), _LOG[floor_level])
-        upright = cv2.erode(
-            marked.view(np.uint8), _UPRIGHT, anchor=(0, 0), borderType=cv2.BORDER_CONSTANT, borderValue=(0,)
-        )
-        foot, first, rays = upright.argmax(axis=0), marked.argmax(axis=0), np.arange(RAYS)
-        ranges = np.where(upright[foot, rays], self._begins_m[foot], np.inf)
-        # Tape has floor behind it. So has the fringe of an obstacle, but a neighbouring ray hits that.
-        tape_m = self._begins_m[first]
-        beside_m = np.minimum(np.append(ranges[1:], np.inf), np.append(np.inf, ranges[:-1]))
-        taped = marked[first, rays] & (1.1 * tape_m < np.minimum(ranges, beside_m))
-        taped &= self._visible[first - 1, rays] & (tape_m < EDGE_SIGHT_M * self._scale)
-        return ranges.astype(np.float32), self._edges(self.fan[:, taped], tape_m[taped], heading)
+    def scan(self, image: Array, heading: float) -> Scan:
+        """From an RGB frame of any size. Edges are sought near the believed heading."""
+        while image.shape[1] >= 4 * FRAME_WIDTH_PX:
+            image = halve(image)
+        frame = cv2.resize(image, self.size, interpolation=cv2.INTER_AREA)
+        view = resample(frame, self._pixels)
+        logits = _network().run(None, {"views": view[None]})[0][0].clip(-SUREST_LOGIT, SUREST_LOGIT)
+        # The foot is the split that agrees best with the whole ray. What is too near to see counts as free.
+        blocked = np.where(self._visible, logits[BLOCKED] - BLOCKED_LOGIT, np.float32(-1e-3))
+        feet = np.vstack([np.zeros(RAYS), blocked.cumsum(axis=0)]).argmin(axis=0)
+        ranges = self._range_at(self._refined(blocked, feet))
+        ranges[
+            (ranges > SIGHT_M * self._scale) | ~self._visible[np.minimum(feet, STEPS - 1), range(RAYS)]
+        ] = np.inf
+        taped = (logits[TAPED] > 0) & self._visible
+        first = taped.argmax(axis=0)
+        tape_m = self._range_at(self._refined(np.maximum.accumulate(logits[TAPED]), first))
+        # Tape that runs off the frame's edge does not begin there.
+        found = (first > 0) & self._visible[first - 1, range(RAYS)]
+        found &= tape_m < np.minimum(ranges, EDGE_SIGHT_M * self._scale)
+        tape = self.points(tape_m)[found]
+        return Scan(ranges.astype(np.float32), self._edges(tape, tape_m[found], heading), tape)
 
-    def _resample(self, grey: Array) -> Array:
-        while grey.shape[1] > MAX_WIDTH_PX:
-            grey = halve(grey)
-        if (size := (grey.shape[1], grey.shape[0])) != self._size:
-            pixels = np.nan_to_num(projection.ground_to_pixel(self._camera, self._points, size))
-            self._size, self._maps = size, pixels.transpose(2, 0, 1).astype(np.float32, order="C")
-        columns, rows = self._maps
-        return cv2.remap(grey, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-    def _marks(self, brightness: Array, floor: float) -> Array:
-        """Fit smooth lighting to the samples that look like floor, which takes in more of them each time."""
-        samples, terms = brightness.ravel()[self._fitted] - floor, self._fitted_lighting
-        weights = np.zeros(terms.shape[1])
-        for _ in range(3):
-            like_floor = np.abs(samples - terms @ weights) < FLOOR_SPREAD
-            used = terms[like_floor]
-            weights = np.linalg.solve(used.T @ used + np.eye(len(weights)), used.T @ samples[like_floor])
-        expected = (self._lighting @ weights.astype(np.float32)).reshape(brightness.shape) + floor
-        return np.asarray((np.abs(brightness - expected) > CONTRAST) & self._visible)
-
-    def _edges(self, fan: Array, ranges: Array, heading: float) -> Sighting:
-        """Fit parallel lines to the tape on each side."""
+    def points(self, ranges: Array) -> Array:
+        """Along each ray, as ahead + i left of the vehicle's centre. NaN for an infinite range."""
         lens = complex(self._camera.x_m, self._camera.y_m)
-        points = (lens + ranges * (fan[0] + 1j * fan[1])) * complex(math.cos(heading), math.sin(heading))
+        return np.asarray(lens + np.where(np.isinf(ranges), np.nan, ranges) * self._directions)
+
+    def _refined(self, logits: Array, steps: Array) -> Array:
+        """Where each ray's logits turn positive, to a fraction of a step."""
+        around = logits[(steps + np.arange(-1, 1)[:, None]).clip(0, STEPS - 1), range(RAYS)]
+        return np.asarray(steps - 1 + (1 / (1 + np.exp(around))).sum(axis=0))
+
+    def _range_at(self, steps: Array) -> Array:
+        return np.asarray(self._camera.height_m / np.maximum(fall_at(steps / STEPS), 1e-6))
+
+    def _edges(self, tape: Array, ranges: Array, heading: float) -> Sighting:
+        """Fit parallel lines to the tape on each side."""
+        points = tape * complex(math.cos(heading), math.sin(heading))
         lines = [self._line(points[side], ranges[side]) for side in (points.imag > 0, points.imag <= 0)]
         found = [line for line in lines if line]
         if not found:
