@@ -9,19 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-from PIL import Image, ImageOps
 from pydantic import Field
 
+from tiller.benchmarks.photos import photo_paths, read_photo
 from tiller.benchmarks.reporting.columns import as_text
-from tiller.common.errors import UserError, reported
+from tiller.common.errors import reported
 from tiller.common.flags import parse
 from tiller.envs.core.arrays import Array
 from tiller.envs.render.views import resample, view_map
 from tiller.envs.vehicles import Camera, camera_of
 from tiller.policies.pilot import Pilot, load
 
-SUFFIXES = (".jpg", ".jpeg", ".png")
 RECTIFIED = re.compile(r"(?<![a-z])rect(ified)?(?![a-z])", re.IGNORECASE)  # and not "correct" or "direction"
 
 
@@ -44,21 +42,12 @@ def turned(image: Array, camera: Camera, yaw_deg: float) -> Array:
     return resample(image, view_map(camera, camera, (image.shape[1], image.shape[0]), math.radians(yaw_deg)))
 
 
-def read_photo(path: Path, camera: Camera) -> Array:
-    try:
-        with Image.open(path) as photo:
-            upright = ImageOps.exif_transpose(photo).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise UserError(f"{path} is not a readable image: {error}") from None
-    return np.asarray(upright.resize((camera.width_px, camera.height_px), Image.Resampling.BOX))
-
-
 def commands_for(pilot: Pilot, path: Path, heading_error_deg: float) -> list[tuple[float, ...]]:
     """For the frame as taken, facing left and facing right."""
     camera = camera_of(pilot.interface.vehicle)
     if RECTIFIED.search(path.stem):
         camera = camera.model_copy(update={"k1": 0.0, "k2": 0.0})
-    image, commands = read_photo(path, camera), []
+    image, commands = read_photo(path, camera.size), []
     for frame in (image, turned(image, camera, heading_error_deg), turned(image, camera, -heading_error_deg)):
         pilot.reset()
         commands.append(pilot.act(image=frame))
@@ -66,9 +55,7 @@ def commands_for(pilot: Pilot, path: Path, heading_error_deg: float) -> list[tup
 
 
 def main(args: Args) -> None:
-    paths = sorted(it for it in args.photos.iterdir() if it.suffix.lower() in SUFFIXES and it.name[0] != ".")
-    if not paths:
-        raise UserError(f"{args.photos} holds no JPEG or PNG file")
+    paths = photo_paths(args.photos)
     pilot = load(args.policy, env="lane")
     rows = [
         ["v (m/s), w (rad/s)", "as taken", *(f"{args.heading_error:g} deg {it}" for it in ("left", "right"))]

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -14,7 +15,8 @@ BANK_SIZE = 256
 BANK_SEED = 2023
 BENDS = 10
 LAP_M = (90.0, 170.0)
-CLEARANCE_M = 2.5  # between two parts of a circuit, unless they cross
+CLEARANCE_BENDS = 1.55  # between two parts of a circuit that do not cross, in its tightest radii
+APART_M = 5.0  # along the line, for two places to count as two parts
 SHALLOWEST_CROSSING_RAD = math.radians(35)
 
 # Each is a straight in metres, then a bend to the left in degrees, and its radius in metres.
@@ -33,8 +35,8 @@ BUILT_IN = {
 # The kinds of random bend.
 KINDS = np.array(
     [
-        (0.20, 120, 185, TIGHTEST_BEND_M, 5),  # hairpin
-        (0.55, 40, 120, TIGHTEST_BEND_M, 8),  # corner
+        (0.20, 120, 185, 0, 5),  # hairpin
+        (0.55, 40, 120, 0, 8),  # corner
         (0.25, 10, 50, 8, 40),  # sweep
     ],
     [(name, float) for name in ("chance", "least_deg", "most_deg", "least_radius_m", "most_radius_m")],
@@ -59,23 +61,28 @@ def built_in(name: str) -> Array:
 
 
 @cache
-def random_circuits(purpose: int) -> tuple[Array, ...]:
-    """The same bank every time, and another for each purpose."""
+def random_circuits(purpose: int, tightest_m: float = TIGHTEST_BEND_M) -> tuple[Array, ...]:
+    """The same bank every time, and another for each purpose. Half have no bend under the usual limit."""
     rng = np.random.default_rng([BANK_SEED, purpose])
     circuits: list[Array] = []
-    while len(circuits) < BANK_SIZE:
-        traced = (_trace(*plan) for plan in zip(*_random_plans(rng, 4096), strict=True))
-        circuits += filter(_legible, traced)
-    return tuple(circuits[:BANK_SIZE])
+    for count, least_m in ((BANK_SIZE // 2, TIGHTEST_BEND_M), (BANK_SIZE, tightest_m)):
+        while len(circuits) < count:
+            traced = (_trace(*plan) for plan in zip(*_random_plans(rng, 2048, least_m), strict=True))
+            circuits += islice(
+                (it for it in traced if _legible(it, CLEARANCE_BENDS * least_m)), count - len(circuits)
+            )
+    return tuple(circuits)
 
 
-def _random_plans(rng: np.random.Generator, tries: int) -> tuple[Array, Array, Array]:
+def _random_plans(rng: np.random.Generator, tries: int, tightest_m: float) -> tuple[Array, Array, Array]:
     """The straights, angles and radii of those tries that close."""
     shape = tries, BENDS
     kinds = KINDS[rng.choice(len(KINDS), shape, p=KINDS["chance"])]
     angles = np.radians(rng.uniform(kinds["least_deg"], kinds["most_deg"]))
     angles *= rng.choice([1, -1], shape, p=[ONWARD_CHANCE, 1 - ONWARD_CHANCE])
-    radii = np.exp(rng.uniform(np.log(kinds["least_radius_m"]), np.log(kinds["most_radius_m"])))
+    radii = np.exp(
+        rng.uniform(np.log(np.maximum(kinds["least_radius_m"], tightest_m)), np.log(kinds["most_radius_m"]))
+    )
     long = rng.random(shape) < LONG_STRAIGHT_CHANCE
     straights = np.where(long, rng.uniform(15, 40, shape), 0.1 + 8 * rng.random(shape) ** 2)
     for bend in range(1, BENDS):
@@ -115,11 +122,25 @@ def _trace(straights: Array, angles: Array, radii: Array) -> Array:
     return evenly_spaced((ends[:, None] + facing[:, None] * (bends - bends[:, -1:])).ravel(), SPACING_M)
 
 
-def _legible(points: Array) -> bool:
+def _legible(points: Array, clearance_m: float) -> bool:
     """Wherever two parts come close, they cross at an angle that tells them apart."""
     coarse = points[:: round(1 / SPACING_M)].astype(np.complex64)
-    first, second = np.nonzero(np.abs(coarse[:, None] - coarse) < CLEARANCE_M)
-    apart = np.minimum((first - second) % len(coarse), (second - first) % len(coarse)) > 2 * CLEARANCE_M
+    first, second = np.nonzero(np.abs(coarse[:, None] - coarse) < clearance_m)
+    apart = np.minimum((first - second) % len(coarse), (second - first) % len(coarse)) > APART_M
     headings = np.angle(np.roll(coarse, -1) - np.roll(coarse, 1))
     crossing = np.abs(np.sin(headings[first[apart]] - headings[second[apart]]))
     return bool((crossing > math.sin(SHALLOWEST_CROSSING_RAD)).all())
+
+
+def too_tight(points: Array, turn_m: float, slack_m: float) -> tuple[int, float] | None:
+    """The point and radius of the tightest bend that no arc of `turn_m` can cut by under `slack_m`."""
+    steps = np.roll(points, -1) - points
+    turns, spacing_m, bends = np.angle(steps / np.roll(steps, 1)), np.abs(steps).mean(), []
+    turned = np.append(0, np.tile(turns, 2).cumsum())
+    for count in range(1, min(math.ceil(math.pi * turn_m / spacing_m) + 1, len(points))):
+        angles = np.abs(turned[count:] - turned[:-count])[: len(points)] + 1e-3
+        radii, cos = count * spacing_m / angles, np.cos(np.minimum(angles, math.pi) / 2)
+        if (failing := np.flatnonzero(radii + slack_m * cos / (1 - cos) < turn_m)).size:
+            worst = failing[radii[failing].argmin()]
+            bends.append((float(radii[worst]), int(worst + count // 2) % len(points)))
+    return min(bends)[::-1] if bends else None

@@ -9,6 +9,7 @@ from tiller.envs.core.episode import FRESH, RUNNING, TIME_TOLERANCE_S, Outcome, 
 from tiller.envs.core.jit import kernel, share
 from tiller.envs.core.rng import integer, uniform
 from tiller.envs.line.observation import forget
+from tiller.envs.line.options import GAINS, SLOWNESS
 from tiller.envs.line.reward import OFF_COURSE, POSITION, SPEED, TURNING, Limits, reward_terms
 from tiller.envs.line.sensing import find_line
 from tiller.envs.line.worlds import Circuits
@@ -17,7 +18,7 @@ from tiller.envs.physics.kinematics import command_in_force, roll, substeps
 
 START_DEVIATION = 0.3  # as a share of the limit
 START_HEADING_RAD = math.radians(10)
-SPEED_ERROR, TURN_ERROR, WIDTH_ERROR = 0.05, 0.1, 0.4  # domain randomization, as shares
+LINE_WIDTHS = (0.6, 1.4)  # as shares of the nominal one
 SEARCH_BACK, SEARCH_AHEAD = 2, 5  # points; a substep covers two at most
 DEADLINE_LAPS = 3.0  # the time allowed, in laps at the success speed
 
@@ -49,11 +50,19 @@ def begin(
         env.x, env.y = x - aside_m * math.sin(along), y + aside_m * math.cos(along)
         env.heading = along + uniform(env.layout, -START_HEADING_RAD, START_HEADING_RAD)
         env.cos, env.sin = math.cos(env.heading), math.sin(env.heading)
-        spread = 1.0 if rules.randomized else 0.0
-        env.drive = drives[0]
-        env.drive.speed_gain *= 1 + spread * uniform(env.physics, -SPEED_ERROR, SPEED_ERROR)
-        env.drive.turn_gain *= 1 + spread * uniform(env.physics, -TURN_ERROR, TURN_ERROR)
-        env.line_width_m = rules.line_width_m * (1 + spread * uniform(env.physics, -WIDTH_ERROR, WIDTH_ERROR))
+        env.drive, env.line_width_m = drives[0], rules.line_width_m
+        if rules.randomized:
+            env.drive.speed_gain *= uniform(env.physics, *GAINS)
+            env.drive.turn_gain *= uniform(env.physics, *GAINS)
+            env.drive.delay_s *= uniform(env.physics, *SLOWNESS)
+            slowness = uniform(env.physics, *SLOWNESS)
+            env.drive.lag_s, env.drive.turn_lag_s = (
+                slowness * env.drive.lag_s,
+                slowness * env.drive.turn_lag_s,
+            )
+            env.line_width_m *= uniform(env.physics, *LINE_WIDTHS)
+            env.misreading = rules.most_misreading * max(uniform(env.noise, -1, 1), 0.0)
+            env.look_seed = integer(env.noise, 1 << 52)
         _locate(env, points)
         forget(env.history)
         find_line(env, vehicles[0].camera, circuits, rows, marks)
@@ -74,16 +83,15 @@ def advance(
 ) -> None:
     """`rewarded` indexes `rows`. `offsets` is scratch, for those that the reward is given."""
     vehicle, rules, settings, (_, points, _) = vehicles[0], all_rules[0], all_settings[0], circuits
-    # A late command takes over partway through a period.
-    handover_s = vehicle.delay_s % rules.period_s
     for i in range(len(state)):
         env = state[i]
         if env.phase != RUNNING:
             continue
         progress_m, lap_m = env.progress_m, env.count * env.spacing_m
+        handover_s = env.drive.delay_s % rules.period_s  # a late command takes over partway through
         for duration_s in (handover_s, rules.period_s - handover_s):
             if duration_s > TIME_TOLERANCE_S:
-                _travel(env, vehicle, rules, points, duration_s)
+                _travel(env, rules, points, duration_s)
         find_line(env, vehicle.camera, circuits, rows, marks)
         off_course = env.deviation_m > rules.max_deviation_m
         v, w, steps = env.command[0], env.command[1], rules.period_s / vehicle.period_s
@@ -108,9 +116,9 @@ def advance(
 
 
 @kernel
-def _travel(env: Record, vehicle: Record, rules: Record, points: Array, duration_s: float) -> None:
+def _travel(env: Record, rules: Record, points: Array, duration_s: float) -> None:
     """Move under one command, for that long or until the car is off course."""
-    v, w = command_in_force(env, duration_s, vehicle.delay_s)
+    v, w = command_in_force(env, duration_s, env.drive.delay_s)
     count = substeps(duration_s, rules.substep_s)
     step_s = duration_s / count
     for _ in range(count):

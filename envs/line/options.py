@@ -3,17 +3,23 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, PositiveFloat
 
 from tiller.common.flags import Fraction
+from tiller.envs.core.arrays import Array
+from tiller.envs.core.randomization import scaled_ranges
 from tiller.envs.interface import Channel, Input, Options
 from tiller.envs.line.scales import LAST_ROW, scales_of
+from tiller.envs.line.tape import Colour
 from tiller.envs.vehicles import Vehicle
 
 ROWS = (3, 15, 30, 45, 50, 70, 100, 120, 150, 190)
 PROXIMITY_ROWS = (70, 100, 150)
 BINS = 16  # across the image; one more at each end is for a line lost on that side
 RECENT_SIZE = 5
+# Randomization, as shares of the vehicle's own figures: its speed and turn rate, and its delay and lags.
+GAINS, SLOWNESS = (0.85, 1.15), (0.5, 1.5)
 
 # For the original car, in m/s and rad/s.
 ACTION_SETS = {
@@ -38,6 +44,8 @@ class LineOptions(Options):
     """Metres for each unit of a circuit file. Built-in worlds fit the vehicle, and ignore it."""
     perception: Literal["geometry", "camera"] = "geometry"
     """Compute where the line crosses each row, or render frames and read them as a vehicle does."""
+    tape: Colour = "red"
+    """The line's colour. A policy drives on any, since it reads only where the line is."""
     actions: Literal["three", "nine", "continuous"] = "continuous"
     """The write-up's action sets: for Q-learning, for DQN, and for DDPG and PPO."""
     turn_limit: PositiveFloat | None = None
@@ -104,6 +112,20 @@ class LineOptions(Options):
             Channel(name="v", unit="m/s", low=slowest, high=vehicle.max_speed_mps),
             Channel(name="w", unit="rad/s", low=-turn, high=turn),
         )
+
+    def mirrored(self, name: str, values: Array) -> Array:
+        signs = {"offsets": -1, "seen": 1, "shifts": -1, "recent": (1, -1, -1, 1, -1), "action": (1, -1)}
+        return np.asarray(values * np.array(signs[name]))
+
+    def tightest_turn_m(self, vehicle: Vehicle) -> float:
+        """The radius of the smallest circle that these actions can drive."""
+        v, w = self.channels(vehicle)
+        commands = self.choices(vehicle) or ((v.low, w.high),)
+        return max(min(speed / abs(turn) for speed, turn in commands if turn), vehicle.turning_radius_m)
+
+    def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
+        shares = {"speed_gain": GAINS, "turn_gain": GAINS, "delay_s": SLOWNESS, "lag_s": SLOWNESS}
+        return scaled_ranges(vehicle, shares) if self.randomization == "full" else {}
 
     def choices(self, vehicle: Vehicle) -> tuple[tuple[float, ...], ...] | None:
         if self.actions == "continuous":

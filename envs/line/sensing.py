@@ -7,8 +7,10 @@ import numpy as np
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import IDLE
 from tiller.envs.core.jit import kernel, share
+from tiller.envs.core.rng import uniform
 from tiller.envs.line.circuits import BLOCK
-from tiller.envs.line.observation import UNSEEN, central_offset, read_bin, read_rows
+from tiller.envs.line.observation import read_bin, read_rows
+from tiller.envs.line.reader import UNSEEN, central_offset
 from tiller.envs.line.scales import row_geometry
 from tiller.envs.line.worlds import Circuits
 from tiller.envs.physics.geometry import MISS, norm, rotate
@@ -16,6 +18,8 @@ from tiller.envs.vehicles import Vehicle
 
 ROW = np.dtype([(name, np.float32) for name in ("ahead_m", "half_m", "per_half_m")], align=True)
 LONGEST_RUN = 6.0  # in line widths: a line that runs along a row soon bends out of it
+# A misread row shows no line, or else a false one. The far rows, which may lie on furniture, are worse.
+MISSED_SHARE, FAR_ROWS, FAR_MISREADING = 0.7, 2, 4.0
 _LOWEST_BIT = np.array([max((bits & -bits).bit_length() - 1, 0) for bits in range(1 << BLOCK)], np.uint8)
 
 Pose = tuple[np.float32, np.float32, np.float32, np.float32]  # x, y, cos and sin, in line with the camera
@@ -120,6 +124,10 @@ def sense_rows(
             continue
         for k in range(len(observed)):
             scratch[k] = env.found[observed[k]]
+            if env.misreading and uniform(env.noise, 0, 1) < env.misreading * (
+                FAR_MISREADING if k < FAR_ROWS else 1
+            ):
+                scratch[k] = UNSEEN if uniform(env.noise, 0, 1) < MISSED_SHARE else uniform(env.noise, -1, 1)
         command = env.command[0], env.command[1]
         read_rows(
             vehicles[0], scratch, command, period_s, env.history, (offsets[i], seen[i], shifts[i], recent[i])

@@ -15,6 +15,9 @@ STATE = state_dtype(
     len(REWARD_TERMS),
     *MOTION_FIELDS,
     *((name, float) for name in ("last_w", "line_width_m")),
+    ("misreading", float),  # the chance that geometry gets a row wrong, as a camera does
+    ("contrast", float),  # the line's, as the reader last found it
+    ("look_seed", np.int64),
     *((name, np.int32) for name in ("first", "count")),  # of the circuit's points
     ("station", np.int32),  # the nearest of them
     ("spacing_m", float),
@@ -36,3 +39,4 @@ class Rules:
     max_deviation_m: float
     success_speed_mps: float
     randomized: bool
+    most_misreading: float

@@ -40,6 +40,13 @@ def test_random_circuits_close_smoothly_and_include_tight_bends_and_crossings():
     assert 0.05 < np.mean([not ring(line).is_simple for line in bank]) < 0.6
 
 
+def test_half_of_the_bank_has_bends_as_tight_as_the_vehicle_can_take():
+    tightest = np.array([1 / np.abs(curvatures(line)).max() for line in random_circuits(0, 0.55)])
+    assert tightest[:128].min() > 1.4
+    assert tightest[128:].min() > 0.5
+    assert (tightest[128:] < 0.8).mean() > 0.4
+
+
 def test_purposes_share_no_circuit():
     lengths = [ring(line).length for purpose in range(3) for line in random_circuits(purpose)]
     assert len(set(lengths)) == len(lengths)

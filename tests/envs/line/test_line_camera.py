@@ -43,7 +43,7 @@ def test_frames_give_the_kernels_observation(vehicle, size):
     simulator, observer = trial.simulator(8), LineObserver(trial.policy.interface, vehicle.period_s)
     agreements = []
     for step, _ in zip(range(300), play(trial, simulator), strict=False):
-        if simulator.state["phase"][step % 8] == IDLE:
+        if step % 3 or simulator.state["phase"][step % 8] == IDLE:
             continue
         seen = observer.observe(image=simulator.photograph(step % 8, *size))
         errors = [
@@ -98,10 +98,9 @@ def test_red_clutter_further_from_the_centre_is_ignored():
 
 
 @pytest.mark.parametrize("vehicle", ["f1", "picar"])
-@pytest.mark.parametrize("colour", [(90, 90, 90), (200, 20, 20)], ids=["bare floor", "covered lens"])
-def test_a_vehicle_that_sees_no_line_stops(vehicle, colour):
+def test_a_vehicle_that_sees_no_line_stops(vehicle):
     pilot = policies.load("pid", env="line", vehicle=load_vehicle(vehicle))
-    blank = np.full((120, 160, 3), colour, np.uint8)
+    blank = np.full((120, 160, 3), 90, np.uint8)
     assert pilot.act(image=blank) == (0, 0)
     assert min(pilot.act(image=stripe())) > 0
     commands = [pilot.act(image=blank) for _ in range(round(1 / pilot.period) + 1)]

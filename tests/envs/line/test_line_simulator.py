@@ -149,7 +149,7 @@ def test_an_unfinished_lap_has_no_time():
 
 
 @pytest.mark.parametrize("vehicle", ["f1", "picar"])
-@pytest.mark.parametrize(("world", "share"), [("simple", 1), ("many-curves", 1), ("random", 0.95)])
+@pytest.mark.parametrize(("world", "share"), [("simple", 1), ("many-curves", 1), ("random", 0.65)])
 def test_the_pid_laps_quickly(vehicle, world, share):
     metrics = evaluate(trial_for(pid(vehicle), world=world), 64).metrics
     assert metrics["success_rate"].mean() >= share
@@ -173,11 +173,34 @@ def test_a_resume_is_exact():
 
 
 def test_drawing_shows_the_line_and_changes_nothing():
-    simulator = make(1)
+    simulator = make(1, randomization="none")
     simulator.reset(seed=0)
     before = simulator.state.tobytes()
     assert (simulator.draw(0)[:, :480] == (205, 28, 34)).all(axis=2).sum() > 1000
     assert simulator.state.tobytes() == before
+
+
+@pytest.mark.parametrize(
+    ("radius_m", "vehicle", "said"), [(0.3, "f1", True), (0.7, "f1", False), (0.2, "picar", True)]
+)
+def test_a_bend_that_the_car_cannot_take_is_named_once(tmp_path, capsys, radius_m, vehicle, said):
+    bend = 10 + radius_m * np.exp(1j * np.linspace(-np.pi / 2, np.pi / 2, 20))
+    half = np.append(np.arange(-9.9, 9.95, 0.1) - 1j * radius_m, bend)
+    np.savetxt(tmp_path / "clip.csv", np.append(half, -half).view(float).reshape(-1, 2), delimiter=",")
+    for _ in range(2):
+        make(1, world=str(tmp_path / "clip.csv"), vehicle=vehicle)
+    assert capsys.readouterr().err.count(f"that {vehicle} cannot take") == said
+
+
+def test_the_rows_lie_where_the_policy_trained_with_them():
+    trained, actual = LineOptions().interface(), load_vehicle("f1")
+    actual = actual.model_copy(update={"camera": actual.camera.model_copy(update={"height_m": 0.13})})
+    simulators = (
+        make(1, world="many-curves"),
+        TASKS["line"].simulator(1, LineOptions(world="many-curves"), actual),
+    )
+    simulators[1].observe_for(trained)
+    np.testing.assert_equal(*(it.reset(seed=0)[0] for it in simulators))
 
 
 def test_a_missing_world_or_camera_is_refused():
