@@ -61,7 +61,7 @@ def paint_ground(
     for k in range(STRIP_PX):
         kinds = np.uint8(kinds | strip.tile[k])
     if kinds & EXITS:
-        _measure_road(strip)
+        _measure_road(strip, look.bulge)
         _lay_tape(strip, look, channel, view, steps)
     if kinds & CROSSING:
         _lay_stop_lines(strip, look, channel, view, steps[1])
@@ -107,7 +107,7 @@ def _lay_tiles(strip: Record, look: Record, channel: int) -> None:
 
 
 @kernel
-def _measure_road(strip: Record) -> None:
+def _measure_road(strip: Record, bulge: float) -> None:
     for k in range(STRIP_PX):
         x, y, code = fraction(strip.x[k]) - HALF, fraction(strip.y[k]) - HALF, strip.tile[k]
         # A bend is centred on the corner between its exits. A crossing bends round the nearest corner.
@@ -127,7 +127,10 @@ def _measure_road(strip: Record) -> None:
         from_x, from_y = x - corner_x, y - corner_y
         radius = np.sqrt(from_x * from_x + from_y * from_y) + TINY
         normal_x, normal_y = from_x * bends / radius, from_y * bends / radius
-        strip.sideways[k] = bends * (radius - HALF) + runs_x * y + runs_y * x
+        diagonal = TWO * normal_x * normal_y
+        strip.sideways[k] = (
+            bends * (radius * (ONE - bulge * diagonal * diagonal) - HALF) + runs_x * y + runs_y * x
+        )
         strip.along[k] = (abs(normal_x) - abs(normal_y)) * ARC_PER_SKEW + runs_x * x + runs_y * y
         strip.normal_x[k], strip.normal_y[k] = normal_x + runs_y, normal_y + runs_x
 

@@ -6,8 +6,10 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, normal, uniform
+from tiller.envs.lane.blockers import BLOCKER_PARTS, bury, nearness
 from tiller.envs.lane.looks import choose_look, next_frame, paint, vary
 from tiller.envs.lane.motion import off_road, touches, track_lane
+from tiller.envs.lane.options import DELAYS, GAINS, LAGS
 from tiller.envs.lane.road import (
     ASPHALT,
     CROSSING,
@@ -47,6 +49,7 @@ def begin(
     drives: Array,
     towns: Array,
     randomized: bool,
+    blocking: float,
     scratch: Array,
 ) -> bool:
     """Returns whether every episode found a place to start."""
@@ -60,13 +63,16 @@ def begin(
         roads = scratch[: _list_roads(tiles, scratch)]
         for k in range(len(fixed)):
             parts[i, k] = fixed[k]
-        env.part_count = len(fixed)
+        env.blocked = blocking > 0 and uniform(env.layout, 0.0, 1.0) < blocking
+        env.part_count = env.clutter_from = len(fixed) + BLOCKER_PARTS * env.blocked
+        bury(parts[i, len(fixed) : env.clutter_from])
         _vary_drive(env, drives[0], randomized)
         if not _start(env, tiles, roads, parts[i], vehicle, town):
             return False
         if randomized:
             _scatter(env, tiles, roads, parts[i], town.tile_m)
         choose_look(env, vehicle.camera, town.tile_m, randomized)
+        env.nearness = nearness(env, tiles, parts[i], vehicle, town.tile_m)
         next_frame(env)
     return True
 
@@ -230,8 +236,8 @@ def _vary_drive(env: Record, nominal: Record, randomized: bool) -> None:
     env.drive = nominal
     drive = env.drive
     drive.trim = TRIM_SD * normal(env.physics) if randomized else 0.0
-    gain = vary(env.physics, randomized, 1.0, 0.93, 1.07)
+    gain = vary(env.physics, randomized, 1.0, GAINS[0], GAINS[1])
     drive.speed_gain, drive.turn_gain = gain * drive.speed_gain, gain * drive.turn_gain
-    drive.delay_s *= vary(env.physics, randomized, 1.0, 0.8, 1.2)
-    slowness = vary(env.physics, randomized, 1.0, 0.85, 1.15)
+    drive.delay_s *= vary(env.physics, randomized, 1.0, DELAYS[0], DELAYS[1])
+    slowness = vary(env.physics, randomized, 1.0, LAGS[0], LAGS[1])
     drive.lag_s, drive.turn_lag_s = slowness * drive.lag_s, slowness * drive.turn_lag_s

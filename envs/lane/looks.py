@@ -49,13 +49,14 @@ def choose_look(env: Record, camera: Record, tile_m: float, on: bool) -> None:
     paint(look.grass, dice, (0.35, 1.0, 0.45), vary(dice, on, 120.0, 50.0, 170.0), 4 * tint)
     paint(look.room, dice, (1.0, 1.0, 1.0), vary(dice, on, 150.0, 50.0, 240.0), 2 * tint)
 
-    look.white_inner = LANE_CENTRE + HALF_LANE + vary(dice, on, 0.0, -1.0, 2.0) * CENTIMETRE
+    look.white_inner = LANE_CENTRE + HALF_LANE + vary(dice, on, 0.0, -1.0, 4.0) * CENTIMETRE
     look.white_outer = look.white_inner + TAPE_WIDTH * vary(dice, on, 1.0, 0.8, 1.15)
     look.yellow_centre = vary(dice, on, 0.0, -0.7, 0.7) * CENTIMETRE
     look.yellow_half = YELLOW_WIDTH / 2 * vary(dice, on, 1.0, 0.8, 1.3)
     look.dash_period = vary(dice, on, 7.5, 6.0, 12.0) * CENTIMETRE
     look.dash_share = vary(dice, on, 2 / 3, 0.4, 0.75)
     look.misfit = vary(dice, on, 0.0, 0.0, 0.6) * CENTIMETRE  # of the tape, from one tile to the next
+    look.bulge = max(vary(dice, on, 0.0, -0.15, 0.15), 0.0)  # tape laid by hand is squarer than an arc
     look.wear = vary(dice, on, 0.0, 0.0, 0.5)
     look.grain = vary(dice, on, 0.0, 0.0, 0.3)
     look.floor_contrast = vary(dice, on, 0.2, 0.0, 1.5)

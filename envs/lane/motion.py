@@ -5,20 +5,21 @@ import math
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import RUNNING, Outcome, terminate, truncate
 from tiller.envs.core.jit import kernel, share
+from tiller.envs.lane.blockers import come_and_go, nearness
 from tiller.envs.lane.looks import next_frame
 from tiller.envs.lane.options import HALF_LANE, LANE_CENTRE, pace_mps
 from tiller.envs.lane.road import (
     EAST_OF,
     NORTH_OF,
     TURNS,
-    bend_ahead,
     exits_at,
     has_lane,
     joined,
+    lane_ahead,
     lane_length,
     locate,
 )
-from tiller.envs.lane.state import ALIGNMENT, COLLISION, OFFSET, PROGRESS
+from tiller.envs.lane.state import ALIGNMENT, CAUTION, COLLISION, OFFSET, PROGRESS
 from tiller.envs.physics.geometry import box_to_box, norm, point_to_box, rotate, wrap_angle
 from tiller.envs.physics.kinematics import command_in_force, roll, substeps
 
@@ -28,16 +29,24 @@ SUCCESS_LANE_SHARE = 0.95
 SUCCESS_PACE_SHARE = 1 / 3  # which is 0.2 m/s for the Duckiebot
 HEADING_WEIGHT = 0.2  # tiles of offset that count as one radian, in telling a crossing's lanes apart
 BEND_DISTANCES = (0.25, 0.5, 1.0)  # in tiles
-HINTS = ("offset", "heading_error", "bend_near", "bend_middle", "bend_far", "speed", "turn_rate")
-OFFSET_HINT, HEADING_HINT, FIRST_BEND_HINT, _, _, SPEED_HINT, TURN_HINT = range(len(HINTS))
+HINTS = ("offset", "heading_error", "bend_near", "bend_middle", "bend_far", "speed", "turn_rate", "nearness")
+OFFSET_HINT, HEADING_HINT, FIRST_BEND_HINT, _, _, SPEED_HINT, TURN_HINT, NEARNESS_HINT = range(len(HINTS))
 HINT_ANGLE_RAD = 0.5
+NEARNESS_HINT_GAIN = 2.5  # it is 0 on most steps
 
 share(pace_mps)
 
 
 @kernel
 def advance(
-    state: Array, grids: Array, parts: Array, vehicles: Array, settings: Array, tile_m: float, period_s: float
+    state: Array,
+    grids: Array,
+    parts: Array,
+    blockers: Array,
+    vehicles: Array,
+    settings: Array,
+    tile_m: float,
+    period_s: float,
 ) -> None:
     vehicle, weights = vehicles[0], settings[0]
     count = substeps(period_s, SUBSTEP_S)
@@ -64,6 +73,9 @@ def advance(
         elif not env.truncated and env.time_s > EPISODE_S - step_s / 2:
             brisk = env.lane_distance_m >= SUCCESS_PACE_SHARE * pace_mps(vehicle, tile_m) * env.time_s
             truncate(env, Outcome.SUCCESS if brisk and _kept_lane(env) else Outcome.TIMEOUT)
+        if env.blocked and not env.terminated:
+            come_and_go(env, tiles, parts[i], blockers, tile_m, period_s)
+        env.nearness = nearness(env, tiles, parts[i], vehicle, tile_m)
         next_frame(env)
 
 
@@ -153,7 +165,10 @@ def _score(
     env.lane_distance_m += progress_m
     env.offset_m_s += abs(env.offset_m) * step_s
     env.heading_error_s += abs(env.heading_error) * step_s
-    env.terms[PROGRESS] += weights.progress_reward * progress_m / (vehicle.max_speed_mps * period_s)
+    full_step_m = vehicle.max_speed_mps * period_s
+    allowed_m = max(1 - env.nearness, 0.0) * vehicle.max_speed_mps * step_s if env.nearness else math.inf
+    env.terms[PROGRESS] += weights.progress_reward * min(progress_m, allowed_m) / full_step_m
+    env.terms[CAUTION] -= weights.caution_penalty * max(env.v * step_s - allowed_m, 0.0) / full_step_m
     env.terms[OFFSET] -= weights.offset_penalty * edges * step_s / period_s
     env.terms[ALIGNMENT] -= weights.alignment_penalty * (1 - alignment) * step_s / period_s
     return bool(in_lane)
@@ -177,6 +192,7 @@ def write_hints(state: Array, grids: Array, vehicles: Array, tile_m: float, hint
         hints[i, OFFSET_HINT] = 2 * env.offset_m / (HALF_LANE * tile_m)
         hints[i, HEADING_HINT] = env.heading_error / HINT_ANGLE_RAD
         for k, distance in enumerate(BEND_DISTANCES):
-            hints[i, FIRST_BEND_HINT + k] = bend_ahead(env, tiles, distance) / math.sqrt(distance)
+            hints[i, FIRST_BEND_HINT + k] = lane_ahead(env, tiles, distance, 0.0)[2] / math.sqrt(distance)
         hints[i, SPEED_HINT] = 2 * env.v / vehicles[0].max_speed_mps
         hints[i, TURN_HINT] = 4 * env.w / vehicles[0].max_turn_radps
+        hints[i, NEARNESS_HINT] = NEARNESS_HINT_GAIN * min(env.nearness, 1.5)

@@ -9,6 +9,7 @@ import numpy as np
 from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.interface import Interface, Observer, rgb_image
 from tiller.envs.lane.options import FRAME_PX
+from tiller.envs.render.covered_lens import covered_lens
 from tiller.envs.render.views import Reframer, shrink
 from tiller.envs.vehicles import Camera, camera_of
 
@@ -34,8 +35,8 @@ def grey_frame(image: Array) -> Array:
     return np.asarray((grey * gain + offset).clip(0, 255).astype(np.uint8))
 
 
-def is_blank(picture: Array) -> bool:
-    """Whether the ground shows no edge that could be tape, as through a covered lens or in the dark."""
+def is_unmarked(picture: Array) -> bool:
+    """Whether the ground shows no edge that could be tape."""
     ground = cv2.cvtColor(picture[METERED_FROM_ROW:], cv2.COLOR_RGB2GRAY)
     return bool(cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, np.ones((3, 3))).max() < LEAST_EDGE)
 
@@ -48,14 +49,14 @@ class LaneObserver(Observer):
 
     def reset(self) -> None:
         self._frames: list[Array] = []
-        self._blind = False
 
     def observe(self, *, image: Any) -> Observation:
         image = rgb_image(image)
         picture = self._reframe(image)
         # Another lens's frame gains a black border, which is no sign of a road.
         own_lens = self.camera == self.interface.vehicle.camera
-        self._blind = is_blank(picture if own_lens else shrink(image, FRAME_PX))
+        unmarked = is_unmarked(picture if own_lens else shrink(image, FRAME_PX))
+        self.reason = covered_lens(image) or ("there are no road markings in view" if unmarked else None)
         if "image" in self.interface.observation:
             return {"image": picture[None]}
         frame = grey_frame(picture)
@@ -64,4 +65,4 @@ class LaneObserver(Observer):
         return {"frames": np.stack(self._frames, axis=2)[None]}
 
     def command(self, action: Array) -> tuple[float, ...]:
-        return (0.0, 0.0) if self._blind else super().command(action)
+        return (0.0, 0.0) if self.reason else super().command(action)

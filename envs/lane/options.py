@@ -8,6 +8,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.common.flags import Fraction
 from tiller.envs.core.arrays import Record
+from tiller.envs.core.randomization import scaled_ranges
 from tiller.envs.interface import Channel, Input, Options, velocity_channels
 from tiller.envs.physics.drive import Drive, drive_of
 from tiller.envs.render.projection import ground_to_pixel, in_image
@@ -31,6 +32,9 @@ SIGHT_TILES = 2.0  # a camera must show some of the road within this
 AXLE_LENGTHS = 0.024 / LENGTH_M  # ahead of the footprint's centre
 TURN_LAG_RATIO = 1.25  # the turn rate settles this much more slowly than the speed
 
+# Randomization, as shares of the vehicle's own figures.
+GAINS, DELAYS, LAGS = (0.85, 1.15), (0.8, 1.2), (0.85, 1.15)
+
 
 @dataclass(frozen=True)
 class LaneOptions(Options):
@@ -48,6 +52,8 @@ class LaneOptions(Options):
     """Render at the observation's size, or shrink the camera's full colour frame as a robot does."""
     masking: Fraction = 0.0
     """The share of episodes in which one side of the frame is black, as a hood or a calibration leaves it."""
+    blocking: Fraction = 0.0
+    """The share of episodes in which duckies, cones and robots stand in the lane for a few seconds."""
     progress_reward: float = 0.25
     """For each full-speed step's worth of distance along the right lane."""
     offset_penalty: float = 0.15
@@ -56,6 +62,8 @@ class LaneOptions(Options):
     """For each step, times one minus the cosine of the heading error."""
     collision_penalty: float = 4.0
     """For touching an object or leaving the road."""
+    caution_penalty: float = 1.0
+    """For each full-speed step's worth of distance beyond what a thing in the lane allows."""
 
     def inputs(self, vehicle: Vehicle) -> dict[str, Input]:
         _check_sight(vehicle)
@@ -69,6 +77,10 @@ class LaneOptions(Options):
 
     def channels(self, vehicle: Vehicle) -> tuple[Channel, ...]:
         return velocity_channels(vehicle)
+
+    def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
+        shares = {"speed_gain": GAINS, "turn_gain": GAINS, "delay_s": DELAYS, "lag_s": LAGS}
+        return scaled_ranges(vehicle, shares) if self.randomization == "full" else {}
 
 
 def _check_sight(vehicle: Vehicle) -> None:

@@ -77,19 +77,20 @@ def place(share: float, offset: float, facing: int, turn: int) -> tuple[float, f
 
 
 @kernel
-def bend_ahead(env: Record, tiles: Array, distance: float) -> float:
-    """How far the lane turns left over this distance, in radians. Crossings ahead are taken as in TURNS."""
+def lane_ahead(env: Record, tiles: Array, distance: float, offset: float) -> tuple[float, float, float]:
+    """The point this far along the lane and to its left, and how far the lane has turned left by then.
+
+    Crossings ahead are taken as in TURNS, and a dead end is as far as it goes.
+    """
     column, row, facing, turn = int(env.column), int(env.row), int(env.facing), int(env.turn)
-    bend, remaining = 0.0, (1 - env.share) * lane_length(turn)
-    while distance > 0:
-        bend += turn * math.pi / 2 * min(distance, remaining) / lane_length(turn)
-        distance -= remaining
+    share, bend = env.share + distance / lane_length(turn), -env.share * turn * math.pi / 2
+    while share > 1 and joined(tiles, column, row, facing + turn):
+        bend, distance = bend + turn * math.pi / 2, (share - 1) * lane_length(turn)
         facing = (facing + turn) % 4
-        if not joined(tiles, column, row, facing):
-            break
         column, row = column + EAST_OF[facing], row + NORTH_OF[facing]
         for turn in TURNS:
             if opens(exits_at(tiles, column, row), facing + turn):
                 break
-        remaining = lane_length(turn)
-    return bend
+        share = distance / lane_length(turn)
+    x, y, _ = place(min(share, 1.0), offset, facing, turn)
+    return column + 0.5 + x, row + 0.5 + y, bend + min(share, 1.0) * turn * math.pi / 2

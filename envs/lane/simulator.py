@@ -11,6 +11,7 @@ from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, IDLE, RUNNING
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.lane import camera, drawing, layout, motion
+from tiller.envs.lane.blockers import BLOCKER_PARTS, blocker_parts
 from tiller.envs.lane.camera import FRAME_SIZE
 from tiller.envs.lane.looks import mask_lenses
 from tiller.envs.lane.objects import PART
@@ -19,6 +20,7 @@ from tiller.envs.lane.optics import LENS_STRENGTHS, aligned, lens_of
 from tiller.envs.lane.options import FRAME_PX, STACKED_FRAMES, LaneOptions, lane_drive, tile_for
 from tiller.envs.lane.state import REWARD_TERMS, STATE
 from tiller.envs.lane.worlds import load_town
+from tiller.envs.render.chart import Chart
 from tiller.envs.render.views import shrink
 from tiller.envs.vehicles import Vehicle, as_record, camera_of
 
@@ -33,7 +35,8 @@ class LaneSimulator(Simulator[LaneOptions]):
         self.camera = camera_of(self.interface.vehicle)
         self.town = town = load_town(options.world, tile_for(self.interface.vehicle))
         self.grids = np.repeat(town.tiles[None], num_envs if town.generated else 1, axis=0)
-        self.parts = np.zeros((num_envs, len(town.parts) + layout.MOST_CLUTTER), PART)
+        self.parts = np.zeros((num_envs, len(town.parts) + BLOCKER_PARTS + layout.MOST_CLUTTER), PART)
+        self._blockers = blocker_parts()
         self._stacks = aligned((num_envs, *FRAME_SIZE, STACKED_FRAMES * (options.view == "grey")), np.uint8)
         self._town, self._drive = as_record(town), as_record(lane_drive(self.interface.vehicle))
         tables, bounds = zip(*(lens_of(self.camera, it, FRAME_SIZE) for it in LENS_STRENGTHS), strict=True)
@@ -45,7 +48,14 @@ class LaneSimulator(Simulator[LaneOptions]):
     def begin(self, part: slice) -> None:
         scratch, randomized = np.empty(self.town.tiles.size, np.int32), self.options.randomization == "full"
         if not layout.begin(
-            *self._scene(part), self.town.parts, self.vehicle, self._drive, self._town, randomized, scratch
+            *self._scene(part),
+            self.town.parts,
+            self.vehicle,
+            self._drive,
+            self._town,
+            randomized,
+            self.options.blocking,
+            scratch,
         ):
             raise UserError(
                 f"{self.options.world}: the vehicle has nowhere to start; "
@@ -56,7 +66,12 @@ class LaneSimulator(Simulator[LaneOptions]):
 
     def advance(self, part: slice) -> None:
         motion.advance(
-            *self._scene(part), self.vehicle, self.settings, self.town.tile_m, self.interface.period_s
+            *self._scene(part),
+            self._blockers,
+            self.vehicle,
+            self.settings,
+            self.town.tile_m,
+            self.interface.period_s,
         )
 
     def sense(self, part: slice, observation: Observation) -> None:
@@ -72,10 +87,13 @@ class LaneSimulator(Simulator[LaneOptions]):
             camera.watch(*shot, kit, self._stacks[part], output)
 
     def hints(self) -> Array:
-        """True quantities behind the latest observation, of order one: a column each of `motion.HINTS`."""
+        """True quantities behind the latest observation, of order one: a column each of `motion.HINTS`.
+
+        The last is left out unless `blocking` gives a learner something to find in it.
+        """
         hints = np.empty((self.num_envs, len(motion.HINTS)), np.float32)
         motion.write_hints(self.state, self.grids, self.vehicle, self.town.tile_m, hints)
-        return hints
+        return hints if self.options.blocking else np.ascontiguousarray(hints[:, :-1])
 
     def saved_arrays(self) -> dict[str, Array]:
         return {"state": self.state, "grids": self.grids, "parts": self.parts, "stacks": self._stacks}
@@ -104,6 +122,10 @@ class LaneSimulator(Simulator[LaneOptions]):
             state, grids, parts, self.town.tile_m, lenses, width_px, kit, image.reshape(1, -1, 3)
         )
         return cv2.GaussianBlur(image, (0, 0), blur_px[0], sigmaY=blur_px[1]) if blur_px.all() else image
+
+    def chart(self, index: int) -> Chart:
+        (env,), (tiles,), (parts,) = self._scene(slice(index, index + 1))
+        return drawing.town_chart(tiles, parts[: env["part_count"]], self.town.tile_m)
 
     def draw(self, index: int) -> Array:
         (env,), (tiles,), (parts,) = self._scene(slice(index, index + 1))

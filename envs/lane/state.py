@@ -5,8 +5,8 @@ import numpy as np
 from tiller.envs.core.episode import state_dtype
 from tiller.envs.physics.kinematics import MOTION_FIELDS
 
-REWARD_TERMS = ("progress", "offset", "alignment", "collision")
-PROGRESS, OFFSET, ALIGNMENT, COLLISION = range(len(REWARD_TERMS))
+REWARD_TERMS = ("progress", "offset", "alignment", "collision", "caution")
+PROGRESS, OFFSET, ALIGNMENT, COLLISION, CAUTION = range(len(REWARD_TERMS))
 
 # A colour is red, green, blue and then their grey, from 0 to 255.
 GREY = 3
@@ -23,7 +23,7 @@ LOOK = np.dtype(
                 *("misfit", "wear", "grain", "floor_contrast", "floor_scale", "shadows", "sight"),
                 *("room_contrast", "room_rise", "glare", "glare_heading", "vignette", "blur", "noise"),
                 *("pitch", "yaw", "roll", "x", "y", "height", "zoom", "shift_across", "shift_down", "jolts"),
-                *("mask_across", "mask_down"),
+                *("mask_across", "mask_down", "bulge"),
             )
         ),
         ("lens", np.int32),
@@ -43,7 +43,11 @@ STATE = state_dtype(
     *((name, np.float64) for name in ("share", "offset_m", "heading_error")),
     # Sums over the episode's time.
     *((name, np.float64) for name in ("lane_distance_m", "wrong_lane_s", "offset_m_s", "heading_error_s")),
-    ("part_count", np.int32),
+    # The parts are the map's, then any blocker's, then clutter that is never on the road.
+    *((name, np.int32) for name in ("clutter_from", "part_count")),
+    ("nearness", np.float64),  # of whatever is in the lane ahead
+    *((name, np.bool_) for name in ("blocked", "waiting")),  # whether blockers come, and one is near
+    ("blocker_s", np.float64),  # until one comes or goes
     ("look", LOOK),
     # For the latest frame.
     ("jolt", np.float32),

@@ -32,7 +32,8 @@ CELL = 0.036
 NEAREST, FARTHEST = 0.2, 0.85
 ASIDE = np.arange(-0.63, 0.64, CELL)
 LEAST_SEEN = 0.15  # the share of those cells that the camera must show
-WHITE_CENTRE = HALF_LANE + TAPE_WIDTH / 2
+WHITE_CENTRE = HALF_LANE + TAPE_WIDTH / 2 + 0.025  # most towns lay it further out than the rules say
+YELLOW_BULGE, WHITE_BULGE = 0.05, 0.02
 
 # The mounting is never exact, so each robot finds which of these errors fits its own frames best.
 PITCH_ERRORS_DEG = (0.0, -2.5, 2.5, -5.0, 5.0)
@@ -137,20 +138,22 @@ def _lanes(spots: tuple[complex, ...]) -> tuple[Array, Array]:
         tangents = directions * np.exp(-0.5j * ARC_STEP * curvatures)
         left = ((in_lane_frame - line[nearest]) / tangents[nearest]).imag
         lines.append(((line - shifts) * turns).reshape(-1, len(ARCS)))
-        votes.append(_vote(left, np.abs(cells)).astype(np.float32))
+        votes.append(_vote(left, np.sign(curvatures)[nearest], np.abs(cells)).astype(np.float32))
     by_cell = np.concatenate(votes).reshape(-1, 2 * len(cells)).T.copy()
     return np.concatenate(lines).astype(np.complex64), by_cell
 
 
-def _vote(left: Array, distance: Array) -> Array:
-    """For tape this far left of a lane's centre. Distant cells count less."""
+def _vote(left: Array, turn: Array, distance: Array) -> Array:
+    """For tape this far left of a lane's centre, where the lane turns that way. Distant cells count less."""
 
-    def near(centre: float, spread: float) -> Array:
-        return np.asarray(np.exp(-0.5 * np.square((left - centre) / spread)))
+    def near(centre: float, spread: float, bulge: float = 0.0) -> Array:
+        # Tape laid by hand is squarer than an arc, so it lies anywhere up to the bulge outside one.
+        miss = np.maximum(np.abs(left - centre + turn * bulge / 2) - np.abs(turn) * bulge / 2, 0)
+        return np.asarray(np.exp(-0.5 * np.square(miss / spread)))
 
-    yellow = 2.5 * near(LANE_CENTRE, 0.045) - near(-0.05, 0.1)
-    white = near(-WHITE_CENTRE, 0.04) - near(0.0, 0.09) - 0.6 * near(0.35, 0.12)
-    white += 0.4 * near(2 * LANE_CENTRE + WHITE_CENTRE, 0.05)
+    yellow = 2.5 * near(LANE_CENTRE, 0.045, YELLOW_BULGE) - near(-0.05, 0.1)
+    white = near(-WHITE_CENTRE, 0.045, WHITE_BULGE) - near(0.0, 0.09) - 0.6 * near(0.35, 0.12)
+    white += 0.4 * near(2 * LANE_CENTRE + WHITE_CENTRE, 0.05, WHITE_BULGE)
     return np.asarray(np.stack([yellow, white], axis=-1) / (1 + (distance[:, None] / 0.55) ** 4))
 
 
