@@ -20,6 +20,7 @@ from tiller.algos.toolkit.floor_examples import examples
 from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import low_precision
 from tiller.algos.toolkit.runtime.machine import keep_freed_memory
+from tiller.algos.toolkit.supervised import convolution_block, descend
 from tiller.common.errors import reported
 from tiller.common.files import atomic
 from tiller.common.flags import parse
@@ -28,8 +29,6 @@ from tiller.envs.car2d.vision import STEPS, VIEW_SHAPE, fall_at
 WIDTHS = (32, 48, 64, 96)  # of the maps, each half the size of the last
 ANSWERS = 3  # the first of the examples' labels
 BLACK_LEVEL = 4.0  # keeps the logarithm of a dark pixel from being all noise
-WARM_UP_SHARE, COOLING_SHARE = 0.02, 0.6
-MAX_GRAD_NORM = 1.0
 TEST_VIEWS = 512
 
 
@@ -59,27 +58,32 @@ class Args:
     """For the rooms and the weights."""
 
 
-def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
 class FloorNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         first, second, third, fourth = WIDTHS
-        self.stem = block(3, first, 5, 3)
+        self.stem = convolution_block(3, first, 5, 3)
         self.down = nn.ModuleList(
-            nn.Sequential(block(narrow, wide, stride=2), block(wide, wide))
+            nn.Sequential(convolution_block(narrow, wide, stride=2), convolution_block(wide, wide))
             for narrow, wide in ((first, second), (second, third), (third, fourth))
         )
         # How far below the horizon a row is, which convolutions cannot tell.
         self.rows = nn.Parameter(torch.zeros(second * STEPS // 4))
         self.whole = nn.Conv2d(fourth, fourth, 1)
         self.narrow = nn.ModuleList(
-            [block(fourth, third, 1), block(third, second, 1), block(first, first, 1)]
+            [
+                convolution_block(fourth, third, 1),
+                convolution_block(third, second, 1),
+                convolution_block(first, first, 1),
+            ]
         )
-        self.up = nn.ModuleList([block(third, third), block(second, first), block(first, first // 2)])
+        self.up = nn.ModuleList(
+            [
+                convolution_block(third, third),
+                convolution_block(second, first),
+                convolution_block(first, first // 2),
+            ]
+        )
         self.head = nn.Conv2d(first // 2, 4 * ANSWERS, 3, padding=1)
 
     def forward(self, views: Tensor) -> Tensor:
@@ -153,11 +157,8 @@ def fit(network: FloorNetwork, views: Tensor, labels: Tensor, args: Args) -> Non
         inputs, wanted = augmented(views[chosen], labels[chosen])
         with low_precision(views.device, True):
             logits = network(inputs)
-        loss, done = loss_of(logits, wanted, args), (update + 1) / args.updates
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(optimizer.parameters, MAX_GRAD_NORM)
-        optimizer.step(min(done / WARM_UP_SHARE, 1.0, (1 - done) / COOLING_SHARE))
+        loss = loss_of(logits, wanted, args)
+        descend(optimizer, loss, (update + 1) / args.updates)
         progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
     network.eval()
 

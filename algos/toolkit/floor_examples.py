@@ -21,6 +21,7 @@ from tiller.envs.vehicles import Camera
 
 LABELS = ("blocked", "taped", "solid", "seen")
 VIEWS_A_ROOM, VIEWS_A_BANK, VIEWS_A_MOUNT = 4, 2000, 150
+THIN_TAPE_GAIN = 2.5  # distant tape covers only part of a cell, and must still show
 ROOM_M = 3.0  # things stand within this of the middle
 
 
@@ -156,7 +157,7 @@ def examples(count: int, seed: int) -> tuple[Array, Array]:
         frame = spoiled(dice, Sensor.random(dice).develop(light, number))
         views[number] = resample(frame, mount.view)
         truth = resample(through(mount.lens, covers), mount.answers)
-        solid, taped = truth[..., SOLID_COVER], truth[..., TAPE_COVER]
+        solid, taped = truth[..., SOLID_COVER], np.minimum(THIN_TAPE_GAIN * truth[..., TAPE_COVER], 1)
         labels[number] = (
             255 * np.array([np.maximum.accumulate(solid), taped, solid, mount.answers[..., 0] >= 0]) + 0.5
         )

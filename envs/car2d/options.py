@@ -40,6 +40,12 @@ FAST_SPREAD = 1.3
 class Car2DOptions(Options):
     task: ClassVar[str] = "car2d"
     judged_on: ClassVar[dict[str, Any]] = {"world": "multiple", "physics": "full"}
+    # Steer is a share of the lock, and the rangers' returns are placed by the trained mounting.
+    vehicle_scales: ClassVar[tuple[str, ...]] = (
+        *Options.vehicle_scales,
+        *("steering_lock_deg", "wheelbase_m"),
+        *("rangers.range_m", "rangers.x_m", "rangers.y_m", "rangers.yaw_deg"),
+    )
 
     world: str = "mixed"
     """single, multiple, irregular, open, gap, or mixed, which is for training."""

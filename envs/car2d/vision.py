@@ -31,10 +31,11 @@ WIDEST_BEARING_DEG = 60
 # A ray's fall for each metre ahead. Steps are even near the horizon, and even in log range well below it.
 STEEPEST_FALL, HIGHEST_RISE, EVEN_FALL = 1.9, 0.2, 0.25
 BLOCKED_LOGIT = 0.5  # training weighs obstacles above floor, which this takes back
+TAPED_LOGIT = -1.0  # distant tape covers only part of a step
 SUREST_LOGIT = 4.0  # no one step outweighs several
 EDGE_SIGHT_M = 1.4
 MIN_EDGE_RAYS = 7
-MIN_EDGE_LENGTH_M = 0.25
+MIN_EDGE_LENGTH_M = 0.3
 EDGE_SHARE = 0.6  # of the tape on one side, which must lie on the line
 EDGE_TOLERANCE_M = 0.03
 MAX_EDGE_SURPRISE_RAD = 0.5  # a line further than this from the road's direction is no edge
@@ -134,9 +135,9 @@ class FloorScanner:
         ranges[
             (ranges > SIGHT_M * self._scale) | ~self._visible[np.minimum(feet, STEPS - 1), range(RAYS)]
         ] = np.inf
-        taped = (logits[TAPED] > 0) & self._visible
+        taped = (logits[TAPED] > TAPED_LOGIT) & self._visible
         first = taped.argmax(axis=0)
-        tape_m = self._range_at(self._refined(np.maximum.accumulate(logits[TAPED]), first))
+        tape_m = self._range_at(self._refined(np.maximum.accumulate(logits[TAPED] - TAPED_LOGIT), first))
         # Tape that runs off the frame's edge does not begin there.
         found = (first > 0) & self._visible[first - 1, range(RAYS)]
         found &= tape_m < np.minimum(ranges, EDGE_SIGHT_M * self._scale)

@@ -14,10 +14,10 @@ from tiller.envs.lane.road import lane_ahead
 from tiller.envs.lane.state import GREY
 from tiller.envs.physics.geometry import norm, point_to_box, rotate
 
-# Lengths are in tiles. The speed allowed falls from the top to nothing between these gaps from the bumper.
+# Lengths are in tiles. A robot should slow from its top speed to rest between these gaps from its bumper.
 SLOWING_GAP, STOPPING_GAP = 0.8, 0.4
 SIGHT, SAMPLE_STEP = 1.3, 0.05  # along the lane
-MARGIN_WIDTHS = 0.17  # of the vehicle: a thing this near to its side blocks it
+MARGIN_WIDTHS = 0.25  # of the vehicle: a thing this near to its side blocks it
 
 BLOCKER_PARTS = 2
 BLOCKER_KINDS = ("duckie", "duckie", "duckie", "duckie", "cone", "cone", "cone", "duckiebot", "barrier")

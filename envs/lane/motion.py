@@ -19,7 +19,7 @@ from tiller.envs.lane.road import (
     lane_length,
     locate,
 )
-from tiller.envs.lane.state import ALIGNMENT, CAUTION, COLLISION, OFFSET, PROGRESS
+from tiller.envs.lane.state import ALIGNMENT, COLLISION, OFFSET, PROGRESS
 from tiller.envs.physics.geometry import box_to_box, norm, point_to_box, rotate, wrap_angle
 from tiller.envs.physics.kinematics import command_in_force, roll, substeps
 
@@ -29,10 +29,9 @@ SUCCESS_LANE_SHARE = 0.95
 SUCCESS_PACE_SHARE = 1 / 3  # which is 0.2 m/s for the Duckiebot
 HEADING_WEIGHT = 0.2  # tiles of offset that count as one radian, in telling a crossing's lanes apart
 BEND_DISTANCES = (0.25, 0.5, 1.0)  # in tiles
-HINTS = ("offset", "heading_error", "bend_near", "bend_middle", "bend_far", "speed", "turn_rate", "nearness")
-OFFSET_HINT, HEADING_HINT, FIRST_BEND_HINT, _, _, SPEED_HINT, TURN_HINT, NEARNESS_HINT = range(len(HINTS))
+HINTS = ("offset", "heading_error", "bend_near", "bend_middle", "bend_far", "speed", "turn_rate")
+OFFSET_HINT, HEADING_HINT, FIRST_BEND_HINT, _, _, SPEED_HINT, TURN_HINT = range(len(HINTS))
 HINT_ANGLE_RAD = 0.5
-NEARNESS_HINT_GAIN = 2.5  # it is 0 on most steps
 
 share(pace_mps)
 
@@ -165,10 +164,7 @@ def _score(
     env.lane_distance_m += progress_m
     env.offset_m_s += abs(env.offset_m) * step_s
     env.heading_error_s += abs(env.heading_error) * step_s
-    full_step_m = vehicle.max_speed_mps * period_s
-    allowed_m = max(1 - env.nearness, 0.0) * vehicle.max_speed_mps * step_s if env.nearness else math.inf
-    env.terms[PROGRESS] += weights.progress_reward * min(progress_m, allowed_m) / full_step_m
-    env.terms[CAUTION] -= weights.caution_penalty * max(env.v * step_s - allowed_m, 0.0) / full_step_m
+    env.terms[PROGRESS] += weights.progress_reward * progress_m / (vehicle.max_speed_mps * period_s)
     env.terms[OFFSET] -= weights.offset_penalty * edges * step_s / period_s
     env.terms[ALIGNMENT] -= weights.alignment_penalty * (1 - alignment) * step_s / period_s
     return bool(in_lane)
@@ -195,4 +191,3 @@ def write_hints(state: Array, grids: Array, vehicles: Array, tile_m: float, hint
             hints[i, FIRST_BEND_HINT + k] = lane_ahead(env, tiles, distance, 0.0)[2] / math.sqrt(distance)
         hints[i, SPEED_HINT] = 2 * env.v / vehicles[0].max_speed_mps
         hints[i, TURN_HINT] = 4 * env.w / vehicles[0].max_turn_radps
-        hints[i, NEARNESS_HINT] = NEARNESS_HINT_GAIN * min(env.nearness, 1.5)

@@ -62,8 +62,6 @@ class LaneOptions(Options):
     """For each step, times one minus the cosine of the heading error."""
     collision_penalty: float = 4.0
     """For touching an object or leaving the road."""
-    caution_penalty: float = 1.0
-    """For each full-speed step's worth of distance beyond what a thing in the lane allows."""
 
     def inputs(self, vehicle: Vehicle) -> dict[str, Input]:
         _check_sight(vehicle)

@@ -87,13 +87,10 @@ class LaneSimulator(Simulator[LaneOptions]):
             camera.watch(*shot, kit, self._stacks[part], output)
 
     def hints(self) -> Array:
-        """True quantities behind the latest observation, of order one: a column each of `motion.HINTS`.
-
-        The last is left out unless `blocking` gives a learner something to find in it.
-        """
+        """True quantities behind the latest observation, of order one: a column each of `motion.HINTS`."""
         hints = np.empty((self.num_envs, len(motion.HINTS)), np.float32)
         motion.write_hints(self.state, self.grids, self.vehicle, self.town.tile_m, hints)
-        return hints if self.options.blocking else np.ascontiguousarray(hints[:, :-1])
+        return hints
 
     def saved_arrays(self) -> dict[str, Array]:
         return {"state": self.state, "grids": self.grids, "parts": self.parts, "stacks": self._stacks}

@@ -5,8 +5,8 @@ import numpy as np
 from tiller.envs.core.episode import state_dtype
 from tiller.envs.physics.kinematics import MOTION_FIELDS
 
-REWARD_TERMS = ("progress", "offset", "alignment", "collision", "caution")
-PROGRESS, OFFSET, ALIGNMENT, COLLISION, CAUTION = range(len(REWARD_TERMS))
+REWARD_TERMS = ("progress", "offset", "alignment", "collision")
+PROGRESS, OFFSET, ALIGNMENT, COLLISION = range(len(REWARD_TERMS))
 
 # A colour is red, green, blue and then their grey, from 0 to 255.
 GREY = 3

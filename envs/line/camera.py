@@ -93,11 +93,8 @@ def paint(
                 continue
             light = _light_from(env, lens, look, bank, x, y, taped[column])
             # Noise that depends only on the pixel and the step, whichever rows are painted.
-            dither = (
-                (math.sin(row * 12.9898 + column * 78.233 + env.steps) * 43758.5453) % 1
-                if look.noise
-                else 0.0
-            )
+            mixed = (row * 7919 + column * 104729 + env.steps * 1299709) & 0xFFFFFF
+            dither = ((mixed * mixed >> 7) * 40503 >> 11 & 1023) / 1024
             for channel in range(3):
                 level = 255 * math.sqrt(light[channel] * look.gains[channel]) + 3.5 * look.noise * (
                     dither - 0.5

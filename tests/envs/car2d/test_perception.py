@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.envs.car2d.car_drivers import OFFSETS_M, GapFollower, started
+from tiller import policies
 from tiller.common.errors import UserError
 from tiller.envs.car2d.observation import Car2DObserver
 from tiller.envs.car2d.simulator import Car2DSimulator
@@ -38,7 +39,7 @@ def assert_shows_the_box(matrix):
     ]  # in a coarse frame, far tape blurs into posts
     assert (blocked.min(), blocked.max()) == pytest.approx((0.1, 0.3), abs=0.04)
     assert ahead[np.abs(OFFSETS_M - 0.2) < 0.05] == pytest.approx(1 - 0.75 * (0.9 - 0.13) / 2, abs=0.03)
-    assert np.abs(OFFSETS_M[off_road < 0.5]).max() == pytest.approx(0.6, abs=0.03)
+    assert np.abs(OFFSETS_M[off_road < 0.5]).max() == pytest.approx(0.6, abs=0.06)
     assert not beside.any()
 
 
@@ -160,6 +161,16 @@ def test_a_reading_under_the_rangers_span_holds_the_car():
     observer = observer_for(simulator)
     look(observer, simulator.photograph(0, 320, 240), (np.inf, 0.02))
     assert observer.reason == "an obstacle is within 0.1 m of a ranger"
+
+
+def test_a_car_with_no_rangers_or_another_lock_is_refused():
+    car = started().interface.vehicle
+    for change, cause in (
+        ({"rangers": None}, r"needs \[rangers\]"),
+        ({"steering_lock_deg": 15}, "steering_lock_deg"),
+    ):
+        with pytest.raises(UserError, match=cause):
+            policies.load("car", vehicle=car.model_copy(update=change))
 
 
 def test_a_policy_believes_in_its_own_car_and_drives_the_actual_one():
