@@ -2,13 +2,16 @@
 
 import cmath
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.common.files import atomic
 from tiller.envs.core.arrays import Array
 from tiller.hardware.checks.dialogue import Bench
+from tiller.hardware.runtime.mission import PolicyMission
 
 NEAR_M, NEARER_M = 0.8, 0.15  # the object is a return this near, and this much nearer than before
 CHANGED_LEVELS, CHANGED_SHARE = 30, 0.02
@@ -17,10 +20,14 @@ BEARINGS_DEG = {"ahead": (-20, 20), "left": (20, 135)}
 PLACES = {"ahead": "straight ahead", "left": "ahead on the left, clear of the centre line"}
 
 
-def check_sensors(bench: Bench) -> None:
+def check_sensors(bench: Bench, picture: Path | None = None) -> None:
     """Each sensor must see a change where the operator says that an object is. Nothing is armed."""
     mission = bench.mission
+    if picture and not mission.feed:
+        raise UserError(f"{mission.robot.policy} reads no camera, so there is no picture to save")
     bench.require(mission.check)
+    if picture:
+        _save_picture(bench, picture)
     bench.ask("Clear everything within 1 m of the vehicle, then press Enter.", live=True)
     empty = _look(bench)
     for side, (least, most) in BEARINGS_DEG.items():
@@ -38,6 +45,24 @@ def check_sensors(bench: Bench) -> None:
                 )
             bench.console.say(f"{sensor}: the object is {side}, as it should be")
     bench.console.say(f"The sensors agree with the robot file: {mission.status()}")
+
+
+def _save_picture(bench: Bench, path: Path) -> None:
+    import cv2  # a robot with no camera has none
+
+    from tiller.policies.overlay import overlay
+
+    mission = bench.mission
+    assert isinstance(mission, PolicyMission) and mission.feed
+    if not cv2.haveImageWriter(str(path)):
+        raise UserError(f"{path}: a picture's name must end in .png or .jpg")
+    if (readings := mission.readings(bench.clock.now())) is None:
+        raise UserError("the policy has no goal yet, so it has nothing to draw")
+    frame = mission.feed.frame()
+    drawn = overlay(mission.pilot, frame, mission.pilot.act(**readings, image=frame))
+    with atomic(path) as scratch:
+        scratch.write_bytes(cv2.imencode(path.suffix, cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))[1].tobytes())
+    bench.console.say(f"The camera's view is saved in {path}")
 
 
 def _look(bench: Bench) -> dict[str, Any]:

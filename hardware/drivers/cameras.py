@@ -15,12 +15,11 @@ import numpy as np
 
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Camera
-from tiller.hardware.drivers.devices import REOPEN_S, Device, Stop
+from tiller.hardware.drivers.devices import REOPEN_S, Device
 from tiller.hardware.drivers.settings import CameraSettings
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 FRAMES_PER_S = 55  # asked for; a camera gives the nearest rate that it has
-BLIND_LEVELS = 2.0  # a picture whose grey levels deviate less than this shows nothing
 THUMBNAIL_PX = 32, 24
 
 
@@ -39,21 +38,11 @@ class Feed(Device):
         """RGB, the right way up."""
 
     def thumbnail(self) -> Array:
-        return thumbnail(self.frame())
-
-    def picture(self) -> Array:
-        """The newest frame, unless it is blank."""
-        frame = self.frame()
-        if thumbnail(frame).std() < BLIND_LEVELS:
-            raise Stop("camera: it is blind, with a blank picture")
-        return frame
-
-
-def thumbnail(frame: Array) -> Array:
-    """Grey and tiny. Each pixel is the mean of 16 samples, which takes most of a dark frame's noise out."""
-    width, height = THUMBNAIL_PX
-    sampled = cv2.resize(frame, (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
-    return cv2.resize(cv2.cvtColor(sampled, cv2.COLOR_RGB2GRAY), THUMBNAIL_PX, interpolation=cv2.INTER_AREA)
+        """Grey and tiny. Each pixel is the mean of 16 samples, which takes most of a frame's noise out."""
+        width, height = THUMBNAIL_PX
+        sampled = cv2.resize(self.frame(), (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
+        grey = cv2.cvtColor(sampled, cv2.COLOR_RGB2GRAY)
+        return cv2.resize(grey, THUMBNAIL_PX, interpolation=cv2.INTER_AREA)
 
 
 class Source(Protocol):

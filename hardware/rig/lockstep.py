@@ -30,7 +30,8 @@ def play(course: Course, args: Args, seed: int, folder: Path) -> Episode:
     vehicle = robot.vehicle.model_copy(update={"camera": robot.lens})  # as it was calibrated
     world: BoatWorld | CarWorld | RoverWorld
     if course.task != "navigate":
-        world = CarWorld(vehicle, course.task, name, seed)
+        tape = {"tape": robot.tape} if course.task == "line" and robot.tape != "auto" else {}
+        world = CarWorld(vehicle, course.task, name, seed, **tape)
     elif vehicle.drive == "thrusters":
         world = BoatWorld(vehicle, name, seed)
         robot = with_trip(robot, world)

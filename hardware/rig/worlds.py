@@ -81,9 +81,9 @@ class CarWorld(World):
 
     step_ms = 10
 
-    def __init__(self, vehicle: Vehicle, task: str, world: str, seed: int) -> None:
+    def __init__(self, vehicle: Vehicle, task: str, world: str, seed: int, **settings: Any) -> None:
         super().__init__()
-        options = TASKS[task].make_options(world=world, physics="full", rate=1000 / self.step_ms)
+        options = TASKS[task].make_options(world=world, physics="full", rate=1000 / self.step_ms, **settings)
         kind: Any = TASKS[task].simulator
         self.simulator = kind(1, options, vehicle)
         _start(self.simulator, seed)

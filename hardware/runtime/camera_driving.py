@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from tiller.common.errors import UserError
-from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.parts import Host
 from tiller.hardware.guard import Motion
 from tiller.hardware.runtime.mission import PolicyMission
@@ -31,8 +30,6 @@ class CameraDriving(PolicyMission):
         return {"infrared": self._infrared, "speed": self.speeds.surge_mps} if self._task == "car2d" else {}
 
     def adopt(self, action: tuple[float, ...]) -> None:
-        if self._task == "line" and not any(action):
-            raise Stop("camera: there is no line in view")
         self._decision = self._from_pedals(*action) if self._task == "car2d" else self.capped(*action)
 
     def command(self, now_s: float) -> Motion:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from tiller.hardware.drivers.cameras import Feed
 
 RANGER_REFRESH_S = 0.04
+# A camera robot that is held for longer is disarmed: it may be in someone's hands when its view comes back.
+LONGEST_HOLD_S = 0.5
 TOO_NEAR_SHARE = 1.2  # of a ranger's shortest range, under which near things look far
 
 
@@ -197,6 +199,7 @@ class PolicyMission(Mission, ABC):
         # Spelled out for the log, so that a replay holds any other policy to the same task and rate.
         super().__init__(robot.changed(task=pilot.interface.task, rate_hz=1 / pilot.period), host)
         self.pilot, self.period_s = pilot, pilot.period
+        self._free_s = -math.inf  # when the pilot last had no reason to hold still
         if needs_camera(pilot.interface) and robot.camera and robot.lens:
             self.feed = self.parts.host.feed(robot.camera, robot.camera.capturing(robot.lens))
             self.devices.append(self.feed)
@@ -204,15 +207,24 @@ class PolicyMission(Mission, ABC):
     def begin(self, now_s: float) -> None:
         super().begin(now_s)
         self.pilot.reset()
+        self._free_s = now_s
+
+    def rehearse(self, now_s: float) -> None:
+        self._free_s = -math.inf  # so that any reason to hold is a reason not to arm
+        super().rehearse(now_s)
 
     def decide(self, now_s: float) -> dict[str, Any]:
         if (readings := self.readings(now_s)) is None:
             self._decision = STOPPED
             return {}
         if self.feed:
-            readings["image"] = self.feed.picture()
+            readings["image"] = self.feed.frame()
         action = self.pilot.act(**readings)
         self._held_because = f"pilot: {self.pilot.reason}" if self.pilot.reason else ""
+        if not (self.feed and self._held_because):
+            self._free_s = now_s
+        elif now_s - self._free_s > LONGEST_HOLD_S:
+            raise Stop(self._held_because)
         self.adopt(action)
         return {"readings": readings, "action": action}
 
@@ -233,7 +245,8 @@ def load_pilot(robot: Robot) -> Pilot:
             policy = Cruiser(policy, robot.cruise_mps)
         period_s, vehicle = robot.rate_hz and 1 / robot.rate_hz, robot.vehicle
         radius_m = robot.goal_radius_m if policy.interface.task == "navigate" else None
-        pilot = Pilot(policy, period_s, robot.lens, vehicle=vehicle, goal_radius=radius_m)
+        tape = robot.tape if policy.interface.task == "line" else None
+        pilot = Pilot(policy, period_s, robot.lens, vehicle=vehicle, goal_radius=radius_m, tape=tape)
         if needs_camera(policy.interface) and not (robot.camera and robot.lens):
             raise UserError("it reads a camera, and there is no [camera]")
         return pilot

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, SerializeAsAny, ValidationError, Vali
 
 from tiller.common.errors import UserError, describe, located
 from tiller.common.files import named_file
-from tiller.common.toml_file import read_toml
+from tiller.common.toml_file import ANY_CASE, read_toml
 from tiller.envs.interface import Rate
 from tiller.envs.navigate.options import goal_radius_m
 from tiller.envs.vehicles import Camera, Spec, Vehicle, load_vehicle, preset_files, vehicle_from_table
@@ -53,6 +53,7 @@ class Robot(Setting):
     rate_hz: Rate | None = None
     speed_cap_mps: PositiveFloat = 0.5
     cruise_mps: PositiveFloat = 0.75
+    tape: Annotated[str, ANY_CASE] = "red"
     fence: tuple[Point, ...] = ()
     waypoints: tuple[Point, ...] = ()
     goal_radius_m: PositiveFloat | None = None

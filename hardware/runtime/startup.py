@@ -39,6 +39,8 @@ class Args:
     """How near to a goal is arrival, in metres, in place of the robot file's."""
     check: bool = False
     """Show live readings with the motors off, and check which way the sensors face."""
+    picture: Path | None = None
+    """With --check: save the camera's view here, with what the policy finds in it drawn on top."""
     wheels_up: bool = False
     """Run each motor alone, to check its direction, and centre the steering."""
     calibrate: bool = False
@@ -79,6 +81,8 @@ def run(
     """The rig brings its own clock, host and console."""
     if args.check + args.wheels_up + args.calibrate + args.dry_run + args.excite > 1:
         raise UserError("choose one of --check, --wheels-up, --calibrate, --dry-run and --excite")
+    if args.picture and not args.check:
+        raise UserError("--picture goes with --check")
     mission = _mission_for_job(args, host)
     with ExitStack() as stack:
         # A signal unwinds the stack, and every way out of it sends a stop.
@@ -96,7 +100,7 @@ def run(
             stack.callback(console.close)
         bench = Bench(mission, clock, console)
         if args.check:
-            check_sensors(bench)
+            check_sensors(bench, args.picture)
         elif args.wheels_up:
             check_motors(bench)
         elif args.calibrate:

@@ -83,6 +83,11 @@ def test_the_sensor_check_passes_a_boat_ashore_whose_lidar_is_turned_as_declared
     assert rig.said[-1].startswith("The sensors agree")
 
 
+def test_the_sensor_check_saves_the_camera_s_view(rig_for, tmp_path):
+    rig_for("picar", Box()).play(operator(place_the_box), check=True, picture=tmp_path / "view.png")
+    assert cv2.imread(str(tmp_path / "view.png"))[[5, 200], 20, 0].tolist() == [120, 200]
+
+
 def test_the_sensor_check_finds_a_mirrored_camera(rig_for):
     rig = rig_for("picar", Box())
     rig.world.mirrored = True

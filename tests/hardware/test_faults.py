@@ -16,9 +16,17 @@ from tiller.envs.vehicles import load_vehicle
 from tiller.hardware import console as consoles
 from tiller.hardware.console import SOCKET, Remote
 from tiller.hardware.rig.board import ranger_counts
+from tiller.hardware.rig.rig import World
 from tiller.hardware.runtime import drive_log, startup
 from tiller.hardware.runtime.choice import open_mission
 from tiller.policies import Pilot
+
+
+class Taped(World):
+    def photograph(self, width_px, height_px):
+        image = super().photograph(width_px, height_px) // 3
+        image[:, -width_px // 5 :] = 255
+        return image
 
 
 def silence(device):
@@ -60,8 +68,8 @@ def rangers(*counts):
         (
             "picar",
             in_world(photograph=lambda w, h: np.full((h, w, 3), 9, np.uint8)),
-            0.1,
-            "camera: it is blind",
+            0.6,
+            "pilot: the camera sees only darkness",
         ),
         ("picar", rangers(300, 4095), 0.1, "infrared: the right ranger is unplugged"),
         ("picar", rangers(ranger_counts(0.11), 300), 0.1, "guard: an obstacle is 0.11 m"),
@@ -122,14 +130,45 @@ def test_a_policy_that_is_always_a_little_too_slow_is_stopped(rig_for, monkeypat
     assert rig.stop_cause.startswith("deadline")
 
 
-def test_a_lane_follower_that_sees_a_blank_floor_stays_still(rig_for):
+def test_a_lane_follower_holds_still_on_a_blank_floor_and_is_then_disarmed(rig_for):
+    def script(rig):
+        yield from rig.get_under_way()
+        rig.world.photograph = World().photograph
+        yield from rig.wait(0.2)
+        assert rig.said[-1] == "pilot: there are no road markings in view"
+        assert not rig.stop_cause
+        yield from rig.stay_still(0.7)
+        assert rig.stop_cause == "pilot: there are no road markings in view"
+
+    rig_for("duckiebot", Taped()).play(script)
+
+
+class AtTheBumper(World):
+    """A dark box 2 cm from the rangers, which read it as 0.3 m off."""
+
+    def infrared(self):
+        return 0.02, 0.02
+
+    def photograph(self, width_px, height_px):
+        image = super().photograph(width_px, height_px)
+        image[height_px // 4 :, width_px // 4 : -width_px // 4] = 30, 60, 140
+        return image
+
+
+@pytest.mark.parametrize(
+    ("world", "changes", "cause"),
+    [
+        (AtTheBumper, {}, "an obstacle at the bumper"),
+        (World, {"policy": "pid", "task": "line", "tape": "blue"}, "no blue line in view"),
+    ],
+)
+def test_a_car_does_not_arm_while_its_pilot_would_hold_it(rig_for, world, changes, cause):
     def script(rig):
         yield from rig.arm()
-        assert rig.said[0].startswith("armed")
+        assert rig.said[0].startswith("not armed: pilot: ") and rig.said[0].endswith(cause)
         yield from rig.stay_still(1)
-        assert not rig.stop_cause
 
-    rig_for("duckiebot").play(script)
+    rig_for("picar", world(), **changes).play(script)
 
 
 @pytest.mark.parametrize(("drop", "within_s"), [(socket.socket.close, 0.1), (lambda _: None, 1.1)])
