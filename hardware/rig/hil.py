@@ -21,7 +21,6 @@ COURSES = {
     "rover": Course("rover", "turtlebot3", "navigate", "field", 20),
     "racecar": Course("racecar", "racecar", "navigate", "field", 20, needs_extra=True),
     "ros": Course("turtlebot3", "turtlebot3", "navigate", "field", 20, "ros.course:play", needs_extra=True),
-    "ros": Course("turtlebot3", "turtlebot3", "navigate", "field", 20, "ros_course:play", needs_extra=True),
     "ardupilot": Course("blueboat", "blueboat", "navigate", "lake", 20, "ardupilot_course:play", True),
 }
 
