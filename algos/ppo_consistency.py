@@ -13,7 +13,7 @@ Departures from the paper:
   Actor and critic share everything below their heads.
 - The critic also reads the simulator's hints, where a task has any.
 - The network is mirror-symmetric, where the task is.
-- With --overlap, each rollout is collected while the one before is learned from, so its policy is one update old.
+- With --overlap, collecting runs beside learning, so the policy that collects is one update old.
 - The action mean pays for passing its limits.
 - Hidden layers use Muon, and the learning rate and the exploration noise fall over the run.
 - A flat success curve moves the curriculum on only above --mastery.

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from tiller.envs.navigate.rooms import LEG_TIME_S
 from tiller.envs.navigate.simulator import NavigateSimulator
+from tiller.envs.navigate.worlds.rooms import LEG_TIME_S
 from tiller.envs.physics.shapes import CUBE
 from tiller.envs.vehicles import lidar_of
 from tiller.policies import Pilot

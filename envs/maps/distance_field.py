@@ -77,31 +77,31 @@ class DistanceField:
 
 
 class Walks:
-    """The walking distance to one goal, from every node of a survey."""
+    """The walking distance to one goal, from every node of a distance field."""
 
-    def __init__(self, survey: DistanceField, goal: complex) -> None:
-        self.survey, self.goal = survey, goal
-        self.distance_m = np.full(survey.step_m.shape, np.inf, np.float32)
-        size, columns = survey.step_m.size, survey.step_m.shape[1]
+    def __init__(self, field: DistanceField, goal: complex) -> None:
+        self.field, self.goal = field, goal
+        self.distance_m = np.full(field.step_m.shape, np.inf, np.float32)
+        size, columns = field.step_m.size, field.step_m.shape[1]
         queue, queued = np.empty(size, np.int32), np.zeros(size, np.bool_)
-        if survey.passable.flat[node := survey.node(goal)]:
-            _spread(survey.step_m.ravel(), columns, node, self.distance_m.ravel(), queue, queued)
+        if field.passable.flat[node := field.node(goal)]:
+            _spread(field.step_m.ravel(), columns, node, self.distance_m.ravel(), queue, queued)
 
     def starts(self) -> tuple[Array, Array]:
         """Every point that a trip could start from, and its walk."""
-        nodes = np.flatnonzero(self.survey.standing() & np.isfinite(self.distance_m))
-        return self.survey.points(nodes), self.distance_m.ravel()[nodes]
+        nodes = np.flatnonzero(self.field.standing() & np.isfinite(self.distance_m))
+        return self.field.points(nodes), self.distance_m.ravel()[nodes]
 
     def trips(self, starts: Array, headings: Array) -> list[Trip]:
-        survey, everywhere = self.survey, self.distance_m.copy()
-        _extend(everywhere, np.where(np.isfinite(everywhere), 0, everywhere), survey.cell_m)
+        field, everywhere = self.field, self.distance_m.copy()
+        _extend(everywhere, np.where(np.isfinite(everywhere), 0, everywhere), field.cell_m)
         trips = []
         for start, heading in zip(starts.tolist(), headings.tolist(), strict=True):
-            row, column = divmod(survey.node(start), survey.passable.shape[1])
-            left, bottom, right, top, tightest_m = _descend(self.distance_m, survey.clearance_m, row, column)
+            row, column = divmod(field.node(start), field.passable.shape[1])
+            left, bottom, right, top, tightest_m = _descend(self.distance_m, field.clearance_m, row, column)
             side = (
                 max(right - left, top - bottom)
-                + 2 * GUIDE_MARGIN_RADII * survey.vehicle.radius_m / survey.cell_m
+                + 2 * GUIDE_MARGIN_RADII * field.vehicle.radius_m / field.cell_m
             )
             step, low = side / (GUIDE_CELLS - 1), complex(left + right - side, bottom + top - side) / 2
             cells = cv2.warpAffine(
@@ -111,8 +111,8 @@ class Walks:
                 flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
                 borderMode=cv2.BORDER_REPLICATE,
             )
-            corner = survey.corner + survey.cell_m * low
-            guide = np.array((corner.real, corner.imag, step * survey.cell_m, cells), GUIDE)
+            corner = field.corner + field.cell_m * low
+            guide = np.array((corner.real, corner.imag, step * field.cell_m, cells), GUIDE)
             trips.append(Trip(start, heading, self.goal, float(everywhere[row, column]), tightest_m, guide))
         return trips
 

@@ -139,7 +139,7 @@ def given_trip(
             vehicle.width_m / GIVEN_CELLS_A_WIDTH, min(2 * reach_m, _side_m(low, high)) / MAX_GIVEN_CELLS
         )
         walks = Walks(_field_round(floor, vehicle, (low, high), goal, reach_m, cell_m, False), goal)
-        if np.isfinite(walks.distance_m.flat[walks.survey.node(start)]):
+        if np.isfinite(walks.distance_m.flat[walks.field.node(start)]):
             return walks.trips(np.array([start]), np.array([heading]))[0]
         if reach_m > _side_m(low, high):
             raise UserError(f"no way from --start to --goal is wide enough for {vehicle.name}")

@@ -11,14 +11,15 @@ from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, RUNNING, Outcome
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.interface import Interface
-from tiller.envs.navigate import camera, drawing, lake, layout, motion, people, sensing
+from tiller.envs.navigate import camera, drawing, motion, sensing
 from tiller.envs.navigate.observation import assign_beams
 from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions
 from tiller.envs.navigate.perception.scales import scales_of
 from tiller.envs.navigate.perception.surroundings import MEMORY, Workspace, workspace_for
 from tiller.envs.navigate.scan import masked
 from tiller.envs.navigate.state import REWARD_TERMS, STATE
-from tiller.envs.navigate.worlds import build_world
+from tiller.envs.navigate.worlds import lake, layout, people
+from tiller.envs.navigate.worlds.catalogue import build_world
 from tiller.envs.physics.chassis import Chassis
 from tiller.envs.physics.drive import drive_of
 from tiller.envs.physics.movers import PERSON

@@ -14,10 +14,10 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.core.simulator import Purpose
-from tiller.envs.navigate import lake
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.navigate.sensing import ray_fan
 from tiller.envs.navigate.simulator import NavigateSimulator
+from tiller.envs.navigate.worlds import lake
 from tiller.envs.physics.hull import step_hull
 from tiller.envs.physics.shapes import bounce, gap_to_shapes, glide
 from tiller.envs.physics.vessel import SURGE, YAW, hull_of, thrust_layout

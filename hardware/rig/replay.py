@@ -126,7 +126,7 @@ def modelled_path(vehicle: Vehicle, poses: Stream, commands: Stream) -> Array:
 def simulated_path(source: Source, world: str) -> Array:
     """The policy's own drive through a copy of the site."""
     from tiller.envs.evaluation import evaluate, trial_for  # loads Numba
-    from tiller.envs.navigate.rooms import ROOMS
+    from tiller.envs.navigate.worlds.rooms import ROOMS
 
     x, y, heading = source.poses.values[0].tolist()
     trip = {} if world in ROOMS else {"start": (x, y, math.degrees(heading)), "goal": source.last_waypoint[0]}
@@ -138,7 +138,7 @@ def simulated_path(source: Source, world: str) -> Array:
 
 
 def _check_world(source: Source, world: str) -> None:
-    from tiller.envs.navigate.rooms import ROOMS  # loads Numba
+    from tiller.envs.navigate.worlds.rooms import ROOMS  # loads Numba
 
     if not source.last_waypoint or (world in ROOMS and not ROOMS[world].start):
         raise UserError(

@@ -16,12 +16,12 @@ from tiller.envs.vehicles import Vehicle
 MEMORY = np.dtype([*odometry.FIELDS, *movers.FIELDS, *costmap.FIELDS], align=True)
 
 
-class Part(NamedTuple):
+class ObservationPart(NamedTuple):
     meaning: str
     mirror: tuple[Array, Array]  # where each number of the mirrored part comes from, and its sign
 
 
-def _part(meaning: str, *runs: int | tuple[int, ...]) -> Part:
+def _part(meaning: str, *runs: int | tuple[int, ...]) -> ObservationPart:
     """A run is a count of numbers that go from right to left, or the signs of some that keep their places."""
     order: list[int] = []
     signs: list[int] = []
@@ -29,17 +29,20 @@ def _part(meaning: str, *runs: int | tuple[int, ...]) -> Part:
         places = range(len(order), len(order) + (run if isinstance(run, int) else len(run)))
         order += reversed(places) if isinstance(run, int) else places
         signs += [1] * run if isinstance(run, int) else run
-    return Part(meaning, (np.array(order), np.array(signs)))
+    return ObservationPart(meaning, (np.array(order), np.array(signs)))
 
 
 PARTS = {
     "ways": _part(
         "nearness and merit of each bearing, gaps after short manoeuvres, and the best ways",
-        *(ways.WAYS, ways.WAYS, 3, 3, 3, 3, 4, (-1, -1, 1, 1) * 2),
+        *(ways.WAYS, ways.WAYS, 3, 3, 3, 3, 4),
+        (-1, -1, 1, 1) * 2,
     ),
     "movers": _part(
         "the risk in each of a fan of velocities, and the three most pressing movers",
-        *(1, *[movers.COURSES] * len(movers.SPEEDS), (1, 1, -1, 1, -1) * movers.LISTED),
+        1,
+        *[movers.COURSES] * len(movers.SPEEDS),
+        (1, 1, -1, 1, -1) * movers.LISTED,
     ),
     "outlook": _part(
         "the goal and the velocity once the delay is past, the delay, recent commands, and any stall",

@@ -38,8 +38,8 @@ def test_overlapping_solids_stay_solid():
 
 
 def walk_m(free, vehicle, start, goal):
-    survey = DistanceField(Floor(outline(free, 0j, 0.05)), vehicle, 0j, 10 + 10j, 0.05)
-    return Walks(survey, goal).distance_m.flat[survey.node(start)]
+    field = DistanceField(Floor(outline(free, 0j, 0.05)), vehicle, 0j, 10 + 10j, 0.05)
+    return Walks(field, goal).distance_m.flat[field.node(start)]
 
 
 def test_a_walk_goes_straight_or_round_the_wall():

@@ -7,7 +7,7 @@ from PIL import Image
 from tiller.common.errors import UserError
 from tiller.envs.maps.ros_map import read_ros_map
 from tiller.envs.navigate.options import NavigateOptions
-from tiller.envs.navigate.sites import load_site
+from tiller.envs.navigate.worlds.sites import load_site
 from tiller.envs.vehicles import load_vehicle
 
 KEYS = {"resolution": 0.1, "origin": [0, 0, 0], "negate": 0, "occupied_thresh": 0.65, "free_thresh": 0.196}

@@ -7,9 +7,9 @@ import pytest
 import tiller.envs  # noqa: F401
 from tiller.common.errors import UserError
 from tiller.envs.core.episode import Outcome
-from tiller.envs.navigate import lake
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.navigate.simulator import NavigateSimulator
+from tiller.envs.navigate.worlds import lake
 from tiller.envs.physics.shapes import CYLINDER, point_to_shape
 from tiller.envs.vehicles import load_vehicle
 

@@ -10,7 +10,7 @@ from tests.envs.navigate.staging import boxes_world, started
 from tiller import policies
 from tiller.envs.core.episode import Outcome
 from tiller.envs.evaluation import evaluate, trial_for
-from tiller.envs.navigate import plain
+from tiller.envs.navigate.worlds import plain
 
 
 @pytest.fixture(scope="module")

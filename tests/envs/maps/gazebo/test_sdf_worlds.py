@@ -9,7 +9,7 @@ from tiller.common.errors import UserError
 from tiller.envs.evaluation import evaluate, summarize, trial_for
 from tiller.envs.maps.map_file import read_map
 from tiller.envs.navigate.options import NavigateOptions
-from tiller.envs.navigate.sites import load_site
+from tiller.envs.navigate.worlds.sites import load_site
 from tiller.envs.vehicles import load_vehicle
 from tiller.policies.classical.random_policy import RandomPolicy
 

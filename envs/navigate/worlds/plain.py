@@ -9,8 +9,8 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import seed_stream, uniform
-from tiller.envs.navigate.open_ground import add_block, add_post, bound, set_out, time_for
 from tiller.envs.navigate.state import Trips
+from tiller.envs.navigate.worlds.open_ground import add_block, add_post, bound, set_out, time_for
 from tiller.envs.physics.scenery import Scenery
 
 KINDS = ("empty", "near", "door", "corridor", "bend", "corner", "post", "wall")

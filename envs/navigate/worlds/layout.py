@@ -6,10 +6,10 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, seed_stream, uniform
-from tiller.envs.navigate import obstacles, open_ground
 from tiller.envs.navigate.motion import distance_to_goal
 from tiller.envs.navigate.state import NO_TRIP, Trips
-from tiller.envs.navigate.variation import vary_vehicle
+from tiller.envs.navigate.worlds import obstacles, open_ground
+from tiller.envs.navigate.worlds.variation import vary_vehicle
 from tiller.envs.physics.hull import SPREAD, draw_boat
 from tiller.envs.physics.scenery import Scenery
 

@@ -11,9 +11,9 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH, IDLE, RUNNING
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, uniform
-from tiller.envs.navigate.layout import LESSON_SHARES
-from tiller.envs.navigate.open_ground import add_block, add_post, bound, time_for
 from tiller.envs.navigate.state import CLEARANCE, NO_TRIP, Trips
+from tiller.envs.navigate.worlds.layout import LESSON_SHARES
+from tiller.envs.navigate.worlds.open_ground import add_block, add_post, bound, time_for
 from tiller.envs.physics.geometry import norm, rotate
 from tiller.envs.physics.scenery import Scenery
 from tiller.envs.physics.shapes import point_to_shape

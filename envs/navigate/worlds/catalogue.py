@@ -9,10 +9,10 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps.site import Site
-from tiller.envs.navigate import lake, layout, mix, obstacles, open_ground, plain
 from tiller.envs.navigate.options import NavigateOptions, goal_radius_m, length_scale, time_scale
-from tiller.envs.navigate.rooms import LEG_TIME_S, ROOMS, Room, fixed_shapes, room_site
 from tiller.envs.navigate.state import Rules
+from tiller.envs.navigate.worlds import lake, layout, mix, obstacles, open_ground, plain
+from tiller.envs.navigate.worlds.rooms import LEG_TIME_S, ROOMS, Room, fixed_shapes, room_site
 from tiller.envs.physics.shapes import SHAPE
 from tiller.envs.vehicles import Vehicle
 
@@ -101,7 +101,7 @@ def _walled(options: NavigateOptions, rules: Rules, room: Room) -> World:
 
 
 def _mapped(options: NavigateOptions, vehicle: Vehicle, rules: Rules) -> World:
-    from tiller.envs.navigate.sites import load_site  # its readers are slow to import
+    from tiller.envs.navigate.worlds.sites import load_site  # its readers are slow to import
 
     site = load_site(options, vehicle, built_in=[*ROOMS, *OPEN_WORLDS])
     if options.goal_radius and site.goal_radius_m:

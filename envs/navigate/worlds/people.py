@@ -8,8 +8,8 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH, RUNNING
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, uniform
-from tiller.envs.navigate.open_ground import bound
 from tiller.envs.navigate.state import NO_TRIP
+from tiller.envs.navigate.worlds.open_ground import bound
 from tiller.envs.physics import movers
 from tiller.envs.physics.geometry import norm
 from tiller.envs.physics.scenery import Scenery, gap_to_point, range_along

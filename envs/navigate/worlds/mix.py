@@ -6,10 +6,10 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import FRESH
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, uniform
-from tiller.envs.navigate import open_ground
-from tiller.envs.navigate.layout import LESSON_SHARES, take_trip
 from tiller.envs.navigate.motion import distance_to_goal
 from tiller.envs.navigate.state import Trips
+from tiller.envs.navigate.worlds import open_ground
+from tiller.envs.navigate.worlds.layout import LESSON_SHARES, take_trip
 from tiller.envs.physics.scenery import Scenery, gap_to_point, range_along
 
 KINDS = ("buildings", "open", "crowd")

@@ -1,0 +1,1 @@
+"""Where Navigate's episodes take place, and how each is drawn."""
