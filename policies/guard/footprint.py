@@ -14,9 +14,13 @@ def swept_gaps(vehicle: Vehicle, places: Array, facings: Array, points: Array) -
     Between two poses a point moves straight past the footprint, so no corner steps over it. A rectangle's
     gap is to the line of a side, which is a little short off its corners.
     """
-    if len(points) < places.shape[1]:  # NumPy is fastest with the longer axis last
-        return least_gaps(vehicle, (points[:, None] - places[:, None]) * facings.conj()[:, None]).T
-    return least_gaps(vehicle, (points - places[..., None]) * facings.conj()[..., None])
+    few = len(points) < places.shape[1]  # NumPy is fastest with the longer axis last
+    spread = np.s_[:, None] if few else np.s_[..., None]
+    local = (points[:, None] if few else points) - places[spread]
+    if not vehicle.round:  # a circle's turn changes nothing, and its chords would seem to close a gap
+        local = local * facings.conj()[spread]
+    gaps_m = least_gaps(vehicle, local)
+    return gaps_m.T if few else gaps_m
 
 
 def least_gaps(vehicle: Vehicle, local: Array) -> Array:

@@ -257,3 +257,9 @@ def test_a_guarded_batch_keeps_a_random_driver_from_harm():
     policy = load_driver("random", "navigate", JACKAL)
     rates = [evaluate(trial_for(it, obstacles=30), 6, batch=4).metrics for it in (policy, Guarded(policy))]
     assert rates[0]["collision_rate"].mean() > 0.5 and not rates[1]["collision_rate"].any()
+
+
+def test_a_round_robot_may_spin_however_near_the_wall_is():
+    robot = Robot(load_vehicle("turtlebot3"), wall(-2 - 0.135j, 2 - 0.135j))
+    robot.go((0, 2.84), periods=10)
+    assert robot.sent == [(0, 2.84)] * 10
