@@ -9,8 +9,7 @@ FOLDERS := algos benchmarks common envs hardware policies
 setup: $(READY)
 
 $(READY): requirements.txt pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -r requirements.txt
+	@$(PYTHON) install.py $(VENV)
 	touch $@
 
 train: $(READY)

@@ -58,12 +58,8 @@ def environment_for(requirements: Path) -> Path:
     venv = HOME / "venvs" / hashlib.sha256(requirements.read_bytes() + sys.version.encode()).hexdigest()[:12]
     if not (venv / "finished").exists():
         print("installing the runtime's packages", flush=True)
-        create = (
-            sys.executable,
-            "-m",
-            "venv",
-            "--clear",
-        )  # blind to apt's packages, whose needs pip would check
+        # Blind to apt's packages, whose needs pip would check and complain of.
+        create = sys.executable, "-m", "venv", "--clear"
         run("no virtual environment could be made: sudo apt install python3-venv", *create, venv)
         install = venv / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"
         run("pip failed; is this computer online?", *install, "--only-binary=:all:", "-r", requirements)
