@@ -5,6 +5,7 @@ wandb has no notion of an arm, so `--arm` holds a name and then flags: `--arm="p
 """
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,5 +27,7 @@ if __name__ == "__main__":
             sys.exit()
         job = agents_job(sys.argv[1:])
         folder = claim(Path("runs", os.environ.get("WANDB_SWEEP_ID", "")), job)
+        if sys.platform == "win32":  # its exec leaves the trainer running, and the agent would not wait
+            sys.exit(subprocess.call(job.command(folder)))
         # The trainer takes this process's place, so that the agent's signals reach it.
         os.execv(sys.executable, job.command(folder))

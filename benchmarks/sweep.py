@@ -29,7 +29,7 @@ from tiller.benchmarks.sweeping.jobs import (
 )
 from tiller.benchmarks.sweeping.manifest import enrol, read_json
 from tiller.benchmarks.sweeping.search import LEAST_RANDOM_CANDIDATES, Candidate, Scoreboard, open_scoreboard
-from tiller.common.errors import INTERRUPTED_STATUS, UserError, reported
+from tiller.common.errors import INTERRUPTED_STATUS, UserError, needs, reported
 from tiller.common.flags import Seed, parse
 
 MAX_CLUSTER_JOBS = 512
@@ -192,10 +192,8 @@ def _attend(job: Job, folder: Path, trainer: Trainer, should_stop: Callable[[], 
 def _trainer(args: Args) -> AbstractContextManager[Trainer]:
     if not args.scheduler:
         return nullcontext(train)
-    try:
+    with needs("cluster"):
         from tiller.benchmarks.sweeping.cluster import cluster_trainer
-    except ImportError:
-        raise UserError("--scheduler needs Dask: pip install distributed") from None
     return cluster_trainer(args.scheduler, 60 * args.shift_minutes)
 
 

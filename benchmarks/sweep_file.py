@@ -24,6 +24,7 @@ from tiller.benchmarks.sweeping.jobs import (
 from tiller.benchmarks.sweeping.parameters import Parameter
 from tiller.benchmarks.sweeping.search import Metric, Search
 from tiller.common.errors import UserError, located
+from tiller.common.files import named_file
 from tiller.common.flags import checked
 from tiller.common.yaml_file import read_yaml
 
@@ -100,11 +101,7 @@ class Sweep:
 def find_sweep(name: str) -> Path:
     """A shipped sweep by its bare name, or a file."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
-    if name in shipped:
-        return shipped[name]
-    if not Path(name).is_file():
-        raise UserError(f"no sweep {name!r}: it is no file, nor one of {', '.join(shipped)}")
-    return Path(name)
+    return shipped.get(name) or named_file("sweep", name, shipped)
 
 
 def read_sweep(

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import metadata
 
 from pydantic import ValidationError
 
@@ -32,9 +33,16 @@ def needs(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UserError(
-            f"this needs {error.name}; in Tiller's folder, run: pip install '.[{extra}]'"
-        ) from None
+        # By name, since `pip install '.[extra]'` needs a checkout, and swaps a linked install for a copy.
+        packages = " ".join(_packages_of(extra)) or error.name
+        raise UserError(f"this needs {error.name}; run: pip install {packages}") from None
+
+
+def _packages_of(extra: str) -> list[str]:
+    """None are known on a robot, which has Tiller's sources without their metadata."""
+    found = metadata.distributions(name="tiller-rl")
+    lines = (line.partition(";") for it in found for line in it.requires or ())
+    return list(dict.fromkeys(f'"{wanted.strip()}"' for wanted, _, when in lines if f'"{extra}"' in when))
 
 
 @contextmanager
