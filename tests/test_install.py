@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 import zipfile
 
 import pytest
@@ -120,3 +121,19 @@ def test_an_index_that_never_answers_is_soon_given_up(pip, monkeypatch, capfd):
         install.install_cpu_torch(pip, "torch==9.0", f"http://127.0.0.1:{silent.getsockname()[1]}")
     assert time.monotonic() - started < 60
     assert "comes from pip's usual index" in capfd.readouterr().out
+
+
+def test_a_wheel_takes_every_data_file():
+    settings = tomllib.loads((install.ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    folders = [install.ROOT / name for name in settings["package-dir"].values()]
+    taken = {
+        path
+        for package, patterns in settings["package-data"].items()
+        for pattern in patterns
+        for path in install.ROOT.joinpath(*package.split(".")[1:]).glob(pattern)
+    }
+    files = (path for folder in folders for path in folder.rglob("[!.]*.*"))
+    data = {
+        it for it in files if it.suffix not in (".py", ".typed", ".mk") and it.parent.name != "__pycache__"
+    }
+    assert data - taken == set()
