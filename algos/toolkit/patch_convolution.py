@@ -3,6 +3,7 @@
 torch must first turn every image into floats, and its kernels suit many channels, where an image has few.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -20,6 +21,8 @@ from tiller.envs.core.arrays import Array
 Kernel = Callable[..., None]
 # Kernels read and write floats as their bits. A bfloat16 is the upper half of a float32.
 BITS = {torch.float32: (torch.uint32, 0), torch.bfloat16: (torch.uint16, 16)}
+# Floats that can be summed at once, with registers left for the factors. More would spill to memory.
+SUMS_IN_REGISTERS = 384 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 80
 
 
 class PatchConvolution(torch.autograd.Function):
@@ -126,20 +129,22 @@ def _add_products(
         def vector_at(data: Any, index: int) -> Any:
             return builder.bitcast(builder.gep(data, [lane(index * lanes)]), vector.as_pointer())
 
-        places = [vector_at(sum_data, row) for row in range(rows.literal_value)]
-        totals = [builder.load(place, align=4, typ=vector) for place in places]
         fused = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f32"
         )
-        for term in range(terms.literal_value):
-            factor = builder.load(vector_at(vector_data, term), align=4, typ=vector)
-            for row, total in enumerate(totals):
-                index = term * term_step.literal_value + row * row_step.literal_value
-                scalar = builder.load(builder.gep(scalar_data, [lane(index)]))
-                alone = builder.insert_element(vector(None), scalar, lane(0))
-                spread = builder.shuffle_vector(alone, alone, ir.VectorType(lane, lanes)(None))
-                totals[row] = builder.call(fused, [spread, factor, total])
-        for place, total in zip(places, totals, strict=True):
-            builder.store(total, place, align=4)
+        count = rows.literal_value
+        for block in np.array_split(range(count), min(math.ceil(count * lanes / SUMS_IN_REGISTERS), count)):
+            places = {row: vector_at(sum_data, row) for row in block.tolist()}
+            totals = {row: builder.load(place, align=4, typ=vector) for row, place in places.items()}
+            for term in range(terms.literal_value):
+                factor = builder.load(vector_at(vector_data, term), align=4, typ=vector)
+                for row, total in totals.items():
+                    index = term * term_step.literal_value + row * row_step.literal_value
+                    scalar = builder.load(builder.gep(scalar_data, [lane(index)]))
+                    alone = builder.insert_element(vector(None), scalar, lane(0))
+                    spread = builder.shuffle_vector(alone, alone, ir.VectorType(lane, lanes)(None))
+                    totals[row] = builder.call(fused, [spread, factor, total])
+            for row, place in places.items():
+                builder.store(totals[row], place, align=4)
 
     return numba.void(sums, scalars, vectors, terms, term_step, rows, row_step, width), generate

@@ -31,4 +31,4 @@ def test_the_file_gives_the_policys_command_scaled_by_the_lookout(tmp_path):
 )
 def test_what_cannot_take_a_lookout_is_refused(policy, cause):
     with pytest.raises(UserError, match=cause):
-        lane_lookout.train(lane_lookout.Args(policy))
+        lane_lookout.train(lane_lookout.Args(policy, updates=1))
