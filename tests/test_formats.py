@@ -17,6 +17,7 @@ from tiller.common.errors import UserError
 from tiller.envs.vehicles import load_vehicle
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "v1"
+VERSION_2 = VERSION_1.with_name("v2")
 
 
 @pytest.fixture
@@ -50,6 +51,45 @@ def test_a_version_1_run_goes_on_with_its_weights_and_its_log(run):
     assert (run / "metrics.jsonl").read_text().startswith(log)
     torch.testing.assert_close(after["parts"]["agent"], before["parts"]["agent"], atol=0.05, rtol=0.05)
     assert result["success_rate"] > 0.5
+
+
+def test_a_flag_that_a_version_1_run_lacks_may_be_set_as_it_resumes(run):
+    """The shipped sweeps of the papers' settings turn this later loss off."""
+    flags = ["--resume", str(run), "--saturation-weight=0"]
+    assert parse_run(ppo_consistency.Args, ppo_consistency.DEFAULTS, flags).saturation_weight == 0
+    with pytest.raises(UserError, match=r"--gamma is 0\.99 .* cannot change"):
+        resume(run, "--gamma=0.5")
+
+
+def test_a_vehicle_file_with_a_fitted_response():
+    vehicle = load_vehicle(str(VERSION_2 / "skid.toml"))
+    assert (vehicle.turn_lag_s, vehicle.turn_gain, vehicle.slip_s) == (0.08, 0.9, 0.05)
+    assert (vehicle.pivot_m, vehicle.lidar.height_m) == (-0.05, 0.2)
+
+
+def commands_along_a_corridor(pilot):
+    """It is 2 m wide, and a post stands 3 m ahead of the start."""
+    angles, commands = np.linspace(-2.1, 2.1, 240), []
+    for step in range(10):
+        ahead = 3 - 0.1 * step
+        post = np.abs(angles - 0.2 / ahead) < 0.15 / ahead
+        ranges = np.where(post, ahead, 1 / np.abs(np.sin(angles)))
+        commands.append(pilot.act(ranges=ranges, angles=angles, goal=(ahead + 2, 0.1), velocity=(0.5, 0)))
+    return commands
+
+
+def test_a_version_2_policy_gives_the_commands_that_it_did():
+    expected = json.loads((VERSION_2 / "commands.json").read_text())
+    commands = commands_along_a_corridor(policies.load(VERSION_2 / "policy.onnx"))
+    np.testing.assert_allclose(commands, expected, atol=1e-4)
+
+
+def test_a_version_2_policy_drives_within_the_ranges_that_it_stored():
+    trained = load_vehicle(str(VERSION_2 / "skid.toml"))
+    pilot = policies.load(VERSION_2 / "policy.onnx", vehicle=trained.model_copy(update={"delay_s": 0.5}))
+    assert pilot.interface.ranges["speed_gain"] == (0.75, 1.2)
+    with pytest.raises(UserError, match=r"delay_s is 0\.6, and the policy trained on 0 to 0\.5"):
+        policies.load(VERSION_2 / "policy.onnx", vehicle=trained.model_copy(update={"delay_s": 0.6}))
 
 
 def test_files_from_a_newer_release_are_refused(run):

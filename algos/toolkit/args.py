@@ -18,8 +18,6 @@ from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle, load_vehicle
 
-__all__ = ["Defaults", "RunArgs", "flatten", "parse_run", "read_config"]
-
 DEFAULT_VALIDATIONS = 20
 # These leave what is learned alone, or only lengthen it.
 FREE_ON_RESUME = ("total_steps", "resume", "device", "threads", "watch", "checkpoint_seconds", "arm")
@@ -170,7 +168,9 @@ def _parse_resumed(kind: type[Args], folder: Path, argv: Sequence[str]) -> Args:
         raise UserError(f"--resume goes on in {folder}; to branch off into {args.run_dir}, use --init-from")
     before = flatten(saved) | {"run_dir": args.run_dir}
     for name, value in flatten(args).items():
-        if value != before[name] and name not in FREE_ON_RESUME and not name.startswith(("wandb", "eval")):
+        # A flag that came with a later release has no value to keep, and a shipped sweep may now set it.
+        free = name in FREE_ON_RESUME or name.startswith(("wandb", "eval")) or name not in config["args"]
+        if value != before[name] and not free:
             raise UserError(
                 f"--{name.replace('_', '-')} is {before[name]} in {folder} and cannot change on --resume; "
                 "start a new run with --init-from"

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import RunArgs, read_config
+from tiller.algos.toolkit.args import RunArgs
 from tiller.algos.toolkit.curriculum import Curriculum
 from tiller.algos.toolkit.envs import TorchEnvs
 from tiller.algos.toolkit.runtime import shipping
@@ -31,6 +31,7 @@ from tiller.algos.toolkit.runtime.display import Display
 from tiller.algos.toolkit.runtime.export import TorchPolicy
 from tiller.algos.toolkit.runtime.machine import keep_freed_memory, skip_last_collection, usable_device
 from tiller.algos.toolkit.runtime.run_folder import RunFolder, check_nothing_to_lose
+from tiller.algos.toolkit.runtime.stored import read_config
 from tiller.algos.toolkit.runtime.threads import Learner, Result
 from tiller.algos.toolkit.runtime.validation import Validator
 from tiller.algos.toolkit.runtime.warm_start import take_weights, vehicle_to_keep
