@@ -27,9 +27,10 @@ from tiller.benchmarks.sweeping.jobs import (
     train,
     words_of,
 )
-from tiller.benchmarks.sweeping.manifest import enrol, read_json
+from tiller.benchmarks.sweeping.manifest import enrol
 from tiller.benchmarks.sweeping.search import LEAST_RANDOM_CANDIDATES, Candidate, Scoreboard, open_scoreboard
 from tiller.common.errors import INTERRUPTED_STATUS, UserError, needs, reported
+from tiller.common.files import read_json
 from tiller.common.flags import Seed, parse
 
 MAX_CLUSTER_JOBS = 512

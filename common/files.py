@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from tiller.common.errors import UserError
 
@@ -25,6 +26,22 @@ def read_text(path: Path, max_bytes: int) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    return _parse_json(path.read_bytes(), str(path))
+
+
+def read_json_lines(path: Path) -> list[dict[str, Any]]:
+    lines = enumerate(path.read_bytes().splitlines(), start=1)
+    return [_parse_json(line, f"{path}: line {number}") for number, line in lines if line.strip()]
+
+
+def _parse_json(text: bytes, source: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(content := json.loads(text), dict):
+            return content
+    raise UserError(f"{source} is damaged")
 
 
 @contextmanager

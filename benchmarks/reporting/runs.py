@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tiller.algos.toolkit.args import read_config
+from tiller.algos.toolkit.runtime.stored import read_config
 from tiller.benchmarks.sweeping.jobs import finished
-from tiller.benchmarks.sweeping.manifest import arm_order, incidental, read_json, read_json_lines
+from tiller.benchmarks.sweeping.manifest import arm_order, incidental
 from tiller.common.errors import UserError
+from tiller.common.files import read_json, read_json_lines
 from tiller.envs.core.arrays import Array
 from tiller.envs.vehicles import Vehicle
 

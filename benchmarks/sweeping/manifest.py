@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from filelock import FileLock
 
 from tiller.benchmarks.sweeping.jobs import KEPT_ON_RESUME, Job, begun
 from tiller.common.errors import UserError
-from tiller.common.files import write_json
+from tiller.common.files import read_json, write_json
 
 MANIFEST = "sweep.json"
 # Flags that say where a run goes and how it is watched, and not what it is.
@@ -21,22 +20,6 @@ INCIDENTAL = ("arm", "seed", "run_dir", "resume", "device", "threads", "watch", 
 
 def incidental(flag: str) -> bool:
     return flag.replace("-", "_") in INCIDENTAL or flag.startswith("wandb")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    return parse_json(path.read_bytes(), str(path))
-
-
-def read_json_lines(path: Path) -> list[dict[str, Any]]:
-    lines = enumerate(path.read_bytes().splitlines(), start=1)
-    return [parse_json(line, f"{path}: line {number}") for number, line in lines if line.strip()]
-
-
-def parse_json(text: bytes, source: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(content := json.loads(text), dict):
-            return content
-    raise UserError(f"{source} is damaged")
 
 
 def arm_order(root: Path) -> list[str]:

@@ -15,10 +15,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tiller.benchmarks.sweeping.jobs import finished, run_name
-from tiller.benchmarks.sweeping.manifest import read_json, read_json_lines
 from tiller.benchmarks.sweeping.parameters import Parameter
 from tiller.common.errors import UserError, needs
-from tiller.common.files import write_json
+from tiller.common.files import read_json, read_json_lines, write_json
 
 SEARCH_FILE = "search.json"
 SEARCH_FORMAT = 1

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from tiller.algos.toolkit.args import RunArgs, flatten
 from tiller.algos.toolkit.runtime.stored import RUN_FORMAT, read_config
 from tiller.common.errors import UserError
-from tiller.common.files import write_json, write_text
+from tiller.common.files import read_json_lines, write_json, write_text
 from tiller.common.plots import draw_curves
 from tiller.envs.extensions import PLUGINS, REWARD_TERMS
 from tiller.envs.interface import Interface
@@ -74,8 +74,7 @@ class RunFolder:
 
     def conclude(self, result: dict[str, Any]) -> None:
         """Draw the curves and hand the results to wandb. result.json comes last, and marks a finished run."""
-        rows = [json.loads(line) for line in (self.folder / METRICS).read_text(encoding="utf-8").splitlines()]
-        draw_curves(rows, self.folder / "curves.png")
+        draw_curves(read_json_lines(self.folder / METRICS), self.folder / "curves.png")
         if self._wandb:
             for world, summary in result["worlds"].items():
                 self._wandb.summary.update({f"{world}/{name}": value for name, value in summary.items()})

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tiller.common.errors import UserError
+from tiller.common.files import read_json
 from tiller.envs.vehicles import Vehicle
 from tiller.policies import load_driver
 from tiller.policies.file import PolicyFile
@@ -18,10 +19,10 @@ def read_config(folder: Path) -> dict[str, Any]:
     path = folder / "config.json"
     if not path.is_file():
         raise UserError(f"{folder} is not a run folder: it has no config.json")
+    config = read_json(path)
     try:
-        config: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
         version, _ = config["format"], config["args"]["env"]
-    except (ValueError, KeyError, TypeError):
+    except (KeyError, TypeError):
         raise UserError(f"{path} is damaged") from None
     if version != RUN_FORMAT:
         raise UserError(f"{path} has run format {version}; upgrade Tiller, which reads {RUN_FORMAT}")
