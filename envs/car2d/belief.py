@@ -38,6 +38,7 @@ ASSUMED_DEPTH_M = 0.5  # of an obstacle, whose back the camera never sees
 TRUSTED_FROM_M = 0.22  # from the lens; nearer than this, memory outranks an empty view
 SAME_SURFACE = 0.15  # neighbouring ranges that differ by less than this share are joined
 EDGE_LAG_S = 0.12
+ROAD_BY_M = 1.5
 EDGE_MEMORY_M = 2.5
 TRACKING_S = 0.12  # the time constant with which steering closes a heading error
 SLOWEST_TRACKING_MPS = 0.5
@@ -118,6 +119,12 @@ def reckon(belief: Record, vehicle: Record, speed: float, duration_s: float) -> 
 
 def sight_edges(belief: Record, scale: Record, sighting: Sighting, duration_s: float) -> None:
     if math.isnan(sighting[0]):
+        return
+    # A road shows from the start. One line that turns up later on open floor is a streak of sun or a seam.
+    open_floor = (
+        max(belief.edge_until_x[0], belief.edge_until_x[1]) <= 0 < belief.x - ROAD_BY_M * scale.length
+    )
+    if open_floor and math.isnan(sighting[1] + sighting[2]):
         return
     gain = duration_s / (duration_s + EDGE_LAG_S * scale.time)
     belief.heading += (sighting[0] - belief.heading) * (gain if knows_an_edge(belief) else 1.0)

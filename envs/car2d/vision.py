@@ -34,6 +34,7 @@ BLOCKED_LOGIT = 0.5  # training weighs obstacles above floor, which this takes b
 TAPED_LOGIT = -1.0  # distant tape covers only part of a step
 SUREST_LOGIT = 4.0  # no one step outweighs several
 EDGE_SIGHT_M = 1.4
+HALF_TAPE_M = 0.02  # the road ends at the tape's inner side
 MIN_EDGE_RAYS = 7
 MIN_EDGE_LENGTH_M = 0.3
 EDGE_SHARE = 0.6  # of the tape on one side, which must lie on the line
@@ -91,6 +92,14 @@ def view_pixels(camera: Camera, fan: Array, size: projection.Size, shape: tuple[
     return np.where(inside, pixels.clip(0, np.subtract(size, 1)), -9).astype(np.float32)
 
 
+def _middle_of_run(logits: Array, taped: Array) -> Array:
+    """The step of the middle of each ray's first tape. Its near edge would seem nearer the more it blurs."""
+    ended = np.logical_or.accumulate(np.logical_or.accumulate(taped) & ~taped)
+    run = cv2.dilate((taped & ~ended).view(np.uint8), np.ones((3, 1), np.uint8))
+    shares = run / (1 + np.exp(-logits))
+    return np.asarray((np.arange(STEPS) + 0.5) @ shares / (shares.sum(axis=0) + 1e-9))
+
+
 @cache
 def _network() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
@@ -137,7 +146,7 @@ class FloorScanner:
         ] = np.inf
         taped = (logits[TAPED] > TAPED_LOGIT) & self._visible
         first = taped.argmax(axis=0)
-        tape_m = self._range_at(self._refined(np.maximum.accumulate(logits[TAPED] - TAPED_LOGIT), first))
+        tape_m = self._range_at(_middle_of_run(logits[TAPED], taped))
         # Tape that runs off the frame's edge does not begin there.
         found = (first > 0) & self._visible[first - 1, range(RAYS)]
         found &= tape_m < np.minimum(ranges, EDGE_SIGHT_M * self._scale)
@@ -167,7 +176,8 @@ class FloorScanner:
         slope = sum(line.covariance for line in found) / sum(line.variance for line in found)
         turn = complex(1, -slope) / math.hypot(1, slope)
         left, right = ((line.centre * turn).imag if line else math.nan for line in lines)
-        return heading - math.atan(slope), left, right
+        inset_m = HALF_TAPE_M * self._scale
+        return heading - math.atan(slope), left - inset_m, right + inset_m
 
     def _line(self, points: Array, ranges: Array) -> _Line | None:
         """Through the points that lie on one."""
