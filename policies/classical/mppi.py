@@ -31,9 +31,10 @@ class MppiGains:
     turn_noise: float = 0.45
     temperature: float = 0.3
     margin: float = 0.12
+    unseen: float = 1.5  # more margin for each radian between returns, where a corner can hide
     collision: float = 40.0  # for a path that meets something at once
     comfort: float = 0.8  # clearance beyond this earns nothing
-    clearance: float = 5.0
+    clearance: float = 10.0
     heading: float = 1.0  # for each radian off the goal, at a path's end
     reversing: float = 5.0
     turning: float = 1.0  # for the mean square of the turn rate, as a share of its limit
@@ -94,7 +95,8 @@ class Mppi(LidarController):
         under_way = np.minimum.accumulate(left, axis=0) > 1  # what follows arrival does not count
         gaps = self._gaps_m(view, places, facings) / vehicle.radius_m
         present = vehicle.gap_m(view.returns).min(axis=1, keepdims=True) / vehicle.radius_m
-        hit = np.maximum.accumulate((gaps < np.minimum(gains.margin, 0.8 * present)) & under_way, axis=0)
+        margin = gains.margin + gains.unseen * self.lidar.fov_rad / view.returns.shape[1]
+        hit = np.maximum.accumulate((gaps < np.minimum(margin, 0.8 * present)) & under_way, axis=0)
         speeds, turns = commands[0] / vehicle.max_speed_mps, commands[1] / vehicle.max_turn_radps
         running = (
             left

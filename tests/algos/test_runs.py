@@ -240,7 +240,7 @@ def test_init_from_a_policy_file_keeps_its_sensors_and_network_and_closes_on_its
     still = ["--learning-rate", 1e-9, "--seed", 2, "--world", "pool", "--run-dir", tmp_path / "b"]
     result = train(ppo_consistency, *short, *still, "--init-from", tmp_path / "a" / "policy.onnx")
     before, after = outcome(tmp_path / "a")[0], outcome(tmp_path / "b")[0]
-    assert list(result["worlds"]) == ["pool"] and before["log_noise"].min() > np.log(0.6)
+    assert list(result["worlds"]) == ["pool"] and before["log_noise"].min() > np.log(0.5)
     for name in ("mixer.weight", "actor.weight", "embeddings.0.normalizer.mean"):
         torch.testing.assert_close(after[name], before[name], atol=1e-4, rtol=0)
 

@@ -21,7 +21,7 @@ from tiller.envs.evaluation import judge, pooled, trial_for
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import PRESETS, load_vehicle
 from tiller.policies import load, load_driver
-from tiller.policies.file import POLICY_FORMAT
+from tiller.policies.file import FORMAT_KEY, POLICY_FORMAT
 from tiller.policies.pilot import CLASSICAL, SHIPPED
 
 
@@ -211,7 +211,7 @@ def test_the_picture_shows_what_the_lidar_misses_and_the_result_what_is_missing(
 def test_damaged_foreign_and_newer_policy_files_are_refused(tmp_path):
     path, whole = tmp_path / "policy.onnx", (SHIPPED / "usv-lidar.onnx").read_bytes()
     newer, foreign = onnx.load_from_string(whole), onnx.load_from_string(whole)
-    newer.metadata_props[0].value = str(POLICY_FORMAT + 1)
+    next(it for it in newer.metadata_props if it.key == FORMAT_KEY).value = str(POLICY_FORMAT + 1)
     foreign.ClearField("metadata_props")
     flipped = bytearray(whole)
     flipped[len(whole) // 2] ^= 0x40

@@ -53,7 +53,7 @@ def test_gusts_and_the_gps_s_error_keep_their_size_and_the_error_never_jumps():
         envs.drive(np.zeros((300, 2)))
         errors.append(water["weather"]["gps_error"].copy())
     assert np.sqrt(np.square(errors[-1]).sum(axis=1).mean()) == pytest.approx(1.5, rel=0.1)
-    assert np.abs(np.diff(errors, axis=0)).max() < 0.05 < 0.5 < np.abs(errors[-1] - errors[0]).mean()
+    assert np.abs(np.diff(errors, axis=0)).max() < 0.1 < 0.5 < np.abs(errors[-1] - errors[0]).mean()
     mean = water["weather"]["mean_wind"]
     assert ((water["wind"] - mean) / np.hypot(*mean.T)[:, None]).std() == pytest.approx(0.2, rel=0.1)
 

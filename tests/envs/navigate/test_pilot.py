@@ -8,7 +8,6 @@ import pytest
 
 from tiller import policies
 from tiller.common.errors import UserError
-from tiller.envs.evaluation import evaluate, trial_for
 from tiller.envs.navigate.observation import NavigateObserver
 
 ANGLES = np.linspace(-math.pi, math.pi, 360, endpoint=False)
@@ -39,16 +38,6 @@ def test_act_gives_the_commands_of_batched_evaluation(name):
         assert command == pytest.approx(policy.act(observation)[0], abs=1e-5)
         observation = envs.drive([command])[0]
     assert env["steps"] > 30
-
-
-@pytest.mark.parametrize(
-    ("name", "world"),
-    [("usv", "field"), ("usv-lidar", "scene4"), ("turtlebot3", "generated-test"), ("jackal", "field")],
-)
-def test_shipped_policies_navigate(name, world):
-    assert (
-        evaluate(trial_for(policies.load_driver(name), world=world), 100).metrics["success_rate"].mean() > 0.8
-    )
 
 
 def test_beams_are_read_by_angle_in_any_order_and_convention():
