@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,11 @@ def read_text(path: Path, max_bytes: int) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_typed(path: Path, max_bytes: int) -> str:
+    """A file of settings, less what comes along when its text is pasted from a web page."""
+    return re.sub(r"(?m)^```\w*$", "", read_text(path, max_bytes).replace("\N{NO-BREAK SPACE}", " "))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BeforeValidator
 
 from tiller.common.errors import UserError, located
-from tiller.common.files import read_text
+from tiller.common.files import read_typed
 
 MAX_TOML_BYTES = 64 << 10
 # Marks a field whose word may be typed in any case.
@@ -16,7 +16,7 @@ ANY_CASE = BeforeValidator(lambda word: str(word).strip().lower())
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The file's table, with every key in lower case."""
-    text = read_text(path, MAX_TOML_BYTES)
+    text = read_typed(path, MAX_TOML_BYTES)
     with located(path):
         try:
             table: dict[str, Any] = lower_keys(tomllib.loads(text))

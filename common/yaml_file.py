@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from tiller.common.errors import UserError
-from tiller.common.files import read_text
+from tiller.common.files import read_typed
 
 MAX_BYTES = 256 << 10
 MAX_VALUES = 200_000  # with every alias written out
@@ -16,9 +16,8 @@ MAX_DEPTH = 50
 
 def read_yaml(path: Path) -> Any:
     """Plain lists, mappings and scalars. An empty file is None."""
-    # Text that was pasted from a web page, or indented by an editor that prefers tabs.
-    text = re.sub(r"(?m)^```\w*$", "", read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " "))
-    if not re.search(r"(?m)^\t* +[^#\s]", text):
+    text = read_typed(path, MAX_BYTES)
+    if not re.search(r"(?m)^\t* +[^#\s]", text):  # indented by an editor that prefers tabs
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     try:
         return _BoundedLoader(text).get_single_data()
