@@ -29,7 +29,7 @@ def refuse_unsupported() -> None:
     if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
         sys.exit(
             f"error: Tiller installs on Python 3.11 to 3.14, not {platform.python_version()}; "
-            "name another, as in: make setup PYTHON=python3.13"
+            "choose another, as in make setup PYTHON=python3.13, or on Windows py -3.13 install.py"
         )
     system = f"{platform.system()} {platform.machine()}"
     release = platform.mac_ver()[0] or platform.libc_ver()[1]
