@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Mask
 from tiller.envs.physics.drive import settled_share
-from tiller.envs.physics.vessel import AXES, YAW, hull_of, step_speeds, thrust_layout, thrust_share
+from tiller.envs.physics.vessel import AXES, SURGE, YAW, hull_of, step_speeds, thrust_layout, thrust_share
 from tiller.envs.vehicles import Axis, Vehicle
 from tiller.hardware.fitting.result import BLOCK_S, Fit, Trace, held_out
 from tiller.hardware.recordings.recording import Recording
@@ -31,6 +31,7 @@ NOISE = 0.03  # in m/s or rad/s. Errors far beyond it, as when a boat is pushed 
 MEMORY_S = 1.0  # errors this close in time are not independent
 PRIOR_SPREAD = 1.5  # of a figure's logarithm, about its starting value
 MAX_SPREAD = 0.35  # one that is known no better than this is left alone
+MIN_EXPLAINED = 0.4  # of a naive guess's squared error
 SMALLEST = 1e-3  # a logarithm cannot start from zero
 
 
@@ -78,12 +79,15 @@ def fit_hull(recording: Recording, vehicle: Vehicle) -> Fit:
     with np.errstate(all="ignore"):  # a trial hull may spin out
         shown = solved(np.full(len(KEYS), True))[1] < MAX_SPREAD
         if not shown.any():
-            raise UserError(f"{recording.path}: the boat hardly moved under thrust; drive and turn it harder")
+            raise UserError(f"{recording.path}: no motion in it follows the thrust; drive and turn harder")
         fitted = solved(shown)[0]
-        series = [
-            it.transpose(1, 2, 0).reshape(AXES, -1)
-            for it in (blocks.measured, *map(rolled_out, (stated, fitted)))
-        ]
+        before, after = rolled_out(stated), rolled_out(fitted)
+    if astray := _unexplained(blocks, after, shown):
+        raise UserError(
+            f"{recording.path}: the {astray} does not follow the thrust under any hull; check the thrusters "
+            f"of {vehicle.name} against the log's, and drive in calm water"
+        )
+    series = [it.transpose(1, 2, 0).reshape(AXES, -1) for it in (blocks.measured, before, after)]
     times_s, unseen = blocks.times_s.T.ravel(), np.repeat(blocks.held_out, len(blocks.times_s))
     return Fit(
         {key: float(value) for key, value, it in zip(KEYS, fitted, shown, strict=True) if it},
@@ -123,6 +127,18 @@ def _cut(recording: Recording, vehicle: Vehicle) -> Blocks:
     )
     measured = velocities.interpolated(times_s)[..., [0, 2, 1]]
     return Blocks(times_s, np.swapaxes(lagged, 1, 2), measured.swapaxes(1, 2), unseen[kept])
+
+
+def _unexplained(blocks: Blocks, foretold: Array, shown: Mask) -> str | None:
+    """A fitted axis that the hull foretells no better than by taking it to be steady, or to be still."""
+    misses, *naive = (
+        ((it - blocks.measured) ** 2).sum(axis=(0, 2)) for it in (foretold, blocks.measured[0], 0)
+    )
+    allowed = (1 - MIN_EXPLAINED) * np.min(naive, axis=0)
+    for axis in (SURGE, YAW):  # a GPS shows sway only poorly
+        if shown[axis:-1:AXES].any() and not misses[axis] < allowed[axis]:
+            return QUANTITIES[axis][0]
+    return None
 
 
 def _turns_the_wrong_way(blocks: Blocks, layout: Array) -> bool:

@@ -22,6 +22,16 @@ from tiller.envs.maps.gazebo.meshes import read_mesh
 MAX_URDF_BYTES = 16 << 20
 MAX_DEPTH = 200  # joints in one chain
 BASE_LINKS = ("base_footprint", "base_link")  # by REP 105; they face the way that it drives
+# These say nothing of the shape, and yourdfpy refuses sloppy ones that ROS lets pass.
+UNUSED_TAGS = (
+    "transmission",
+    "material",
+    "inertial",
+    "dynamics",
+    "mimic",
+    "safety_controller",
+    "calibration",
+)
 RING = np.exp(1j * np.linspace(0, math.tau, 128, endpoint=False))
 BOX = np.array(list(product((-0.5, 0.5), repeat=3)))
 
@@ -56,7 +66,8 @@ def read_description(path: Path, arguments: Mapping[str, str], package_paths: Se
         xml = etree.fromstring(text)
         if xml.tag != "robot":
             raise UserError(f"{path} is no URDF: it begins with <{xml.tag}>, not <robot>")
-        robot = yourdfpy.URDF.load(io.BytesIO(text), build_scene_graph=False).robot
+        etree.strip_elements(xml, *UNUSED_TAGS)
+        robot = yourdfpy.URDF.load(io.BytesIO(etree.tostring(xml)), build_scene_graph=False).robot
     except UserError:
         raise
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, etree.LxmlError) as error:

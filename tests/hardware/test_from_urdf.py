@@ -71,6 +71,11 @@ def test_a_steered_car_with_a_camera(read):
     assert car["camera"] == {"x_m": 0.2, "y_m": 0, "height_m": 0.2, "pitch_deg": 17.2, "fov_deg": "FILL IN"}
 
 
+def test_sloppy_elements_that_have_no_shape_do_no_harm(read):
+    sloppy = '<transmission><actuator/></transmission><material name="red"><color rgba="1,0,0"/></material>'
+    assert read(axle(more="<mimic/>"), sloppy)["wheel_track_m"] == 0.3
+
+
 def test_a_round_robot_from_xacro_with_arguments_includes_and_fixed_wheels(read, tmp_path):
     (folder := tmp_path / "bot_description" / "urdf").mkdir(parents=True)
     (folder / "wheels.xacro").write_text(f"<robot>{axle(name='wheel', kind='fixed')}</robot>")

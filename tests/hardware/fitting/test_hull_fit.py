@@ -93,6 +93,13 @@ def test_a_straight_run_leaves_the_turning_figures_alone(drive, tmp_path):
     assert found.figures and all(".surge." in key for key in found.figures)
 
 
+def test_thrust_that_is_not_what_moved_the_boat_gives_no_hull(drive, tmp_path):
+    forces = np.where(TIMES_S[:, None] < 45, drive.forces, drive.forces[:, ::-1])  # its wires swap halfway
+    log = write_csv(tmp_path / "log.csv", forces, drive.speeds)
+    with pytest.raises(UserError, match="yaw rate does not follow the thrust"):
+        fit_hull(open_recording(log), BOAT)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
