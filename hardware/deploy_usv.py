@@ -11,9 +11,6 @@ from tiller.common.errors import UserError, reported
 from tiller.common.flags import parse
 from tiller.hardware.drivers.mavlink_mission import MissionSettings
 from tiller.hardware.runtime import startup
-from tiller.hardware.runtime.navigation import Navigation
-
-Boat = Navigation
 
 
 @dataclass(frozen=True)

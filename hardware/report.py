@@ -47,7 +47,7 @@ class Track(NamedTuple):
 
 def read_track(folder: Path) -> Track:
     robot, rows = read_robot(folder), []
-    waypoints, fence = _points(robot.waypoints), [(_points(robot.fence), True)] * bool(robot.fence)
+    waypoints, fence = _points(robot.waypoints), robot.allowed_area().zones
     for tick in read_ticks(folder):
         if mission := tick.get("mission"):
             waypoints = _points(mission["points"])

@@ -19,11 +19,18 @@ class Stop(Exception):
 
 
 class Clock:
+    woke_s = 0.0  # in this thread's processor time
+
     def now(self) -> float:
         return time.monotonic()
 
     def sleep_until(self, time_s: float) -> None:
         time.sleep(max(time_s - self.now(), 0))
+        self.woke_s = time.thread_time()
+
+    def busy_s(self) -> float:
+        """The processor time that this thread has taken since it woke."""
+        return time.thread_time() - self.woke_s
 
 
 class Device(ABC):
@@ -49,6 +56,9 @@ class Device(ABC):
         if now_s - self.heard_s > self.stale_s:
             silence = "no reading yet" if self.heard_s == -math.inf else f"no reading for {self.stale_s:g} s"
             raise Stop(f"{self.name}: {self.trouble or silence}")
+
+    def after_command(self, now_s: float) -> None:  # noqa: B027
+        """For slow work that this tick's command need not wait for."""
 
     def raw(self, now_s: float) -> dict[str, Any]:
         """What the last poll brought, as it was measured, under the drive log's keys."""

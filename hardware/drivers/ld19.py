@@ -1,7 +1,6 @@
 """LDROBOT's LD19 and LD06, which stream packets of 12 samples unasked."""
 
 import math
-import re
 
 import numpy as np
 
@@ -25,20 +24,22 @@ TURN_CDEG, MAX_SPAN_CDEG = 36000, 3000
 POLYNOMIAL = 0x4D
 
 
-def _crc_of_byte(crc: int) -> int:
-    for _ in range(8):
-        crc = (crc << 1 ^ POLYNOMIAL * (crc >> 7)) & 0xFF
-    return crc
+def _crc_shares() -> Array:
+    """A CRC is linear, so each byte has its own share of it. By the count of bytes that follow, and value."""
+    crcs, rows = np.arange(256), []
+    for _ in range(PACKET.itemsize):
+        for _ in range(8):
+            crcs = (crcs << 1 ^ POLYNOMIAL * (crcs >> 7)) & 0xFF
+        rows.append(crcs)
+    return np.array(rows, np.uint8)
 
 
-CRC_TABLE = bytes(map(_crc_of_byte, range(256)))
+CRC_SHARES = _crc_shares()
 
 
-def crc8(data: bytes) -> int:
-    crc = 0
-    for byte in data:
-        crc = CRC_TABLE[crc ^ byte]
-    return crc
+def crc8(rows: Array) -> Array:
+    """Of each row of bytes."""
+    return np.asarray(np.bitwise_xor.reduce(CRC_SHARES[np.arange(rows.shape[1])[::-1], rows], axis=1))
 
 
 class Ld19Settings(SerialScannerSettings):
@@ -50,13 +51,14 @@ class Ld19(SpinningScanner):
     settings: Ld19Settings
 
     def decode(self, data: bytes) -> tuple[Array, Array]:
+        raw, size = np.frombuffer(data, np.uint8), PACKET.itemsize
+        whole = max(len(raw) - size + 1, 0)  # a packet that starts later is not all here
+        starts = np.flatnonzero((raw[:whole] == HEADER[0]) & (raw[1 : whole + 1] == HEADER[1]))
         sound, end = [], 0
-        for header in re.finditer(HEADER, data):
-            packet = data[header.start() : header.start() + PACKET.itemsize]
-            if header.start() >= end and len(packet) == PACKET.itemsize and not crc8(packet):
-                sound.append(packet)
-                end = header.start() + PACKET.itemsize
-        self.rest = data[max(end, len(data) - PACKET.itemsize + 1) :]
+        for start in starts[crc8(raw[starts[:, None] + np.arange(size)]) == 0].tolist():
+            if start >= end:
+                sound.append(data[start : (end := start + size)])
+        self.rest = data[max(end, whole) :]
         packets = np.frombuffer(b"".join(sound), PACKET)
         first = packets["first_cdeg"].astype(int)
         span = (packets["last_cdeg"] - first) % TURN_CDEG

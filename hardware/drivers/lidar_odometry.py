@@ -25,11 +25,15 @@ class LidarOdometry(Localizer):
     def poll(self, now_s: float) -> None:
         odometry, scanner, reckoning = self._odometry, self.parts.scanner, self.parts.reckoning
         odometry.advance(now_s, reckoning.place, reckoning.heading)
-        if self._waiting and odometry.see(*self._waiting):
-            self.heard_s = now_s
-        # The guard works on a new scan at once, so the match waits a tick, and does not delay that command.
+        self.after_command(now_s)  # in case the last tick sent none
         self._waiting = (scanner.points, scanner.scan.time_s) if scanner.heard_s == now_s else None
         self.pose = Pose(odometry.place.real, odometry.place.imag, odometry.heading)
+
+    def after_command(self, now_s: float) -> None:
+        """The guard works on a new scan at once, so the match waits, and does not delay that command."""
+        if self._waiting and self._odometry.see(*self._waiting):
+            self.heard_s = now_s
+        self._waiting = None
 
     @property
     def speeds(self) -> Speeds:  # type: ignore[override]

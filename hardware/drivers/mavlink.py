@@ -252,8 +252,6 @@ class Autopilot(Localizer):
             raise Stop("autopilot: its estimator's variance is too high")
         for name in ("LOCAL_POSITION_NED", "ATTITUDE"):
             link.recent(name, link.stale_s)
-        if not math.isfinite(sum(self.pose + self.speeds)):
-            raise Stop("autopilot: its position is not a number")
 
     def check_surroundings(self) -> None:
         link = self._link

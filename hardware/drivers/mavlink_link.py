@@ -36,6 +36,11 @@ RATES_HZ = {
 SLOW_S = 2.5  # the silence allowed of a message that may come only once a second
 SLOWED_GAP_S = 0.22  # between positions: a ground station or a restart has undone the rates
 ASK_AGAIN_S = 2.0
+# The most that each field of these can be, in metres, radians and seconds.
+LIMITS: dict[str, dict[str, float]] = {
+    "LOCAL_POSITION_NED": {"x": 1e7, "y": 1e7, "vx": 100, "vy": 100},
+    "ATTITUDE": {"roll": 7, "pitch": 7, "yaw": 7, "pitchspeed": 100, "yawspeed": 100},
+}
 
 
 class MavlinkSettings(SerialSettings):
@@ -70,6 +75,11 @@ def is_rover(message: Any) -> bool:
 
 def is_guided(heartbeat: Any) -> bool:
     return bool(heartbeat.base_mode & ARMED_FLAG and heartbeat.custom_mode == GUIDED)
+
+
+def is_sound(message: Any) -> bool:
+    """One wild speed would stay in all that is reckoned from it. NaN is within no limit."""
+    return all(abs(getattr(message, key)) <= it for key, it in LIMITS.get(message.get_type(), {}).items())
 
 
 class Codec:
@@ -149,6 +159,7 @@ class Link(SerialDevice):
         self.takeovers = 0  # heartbeats so far that were not armed and in GUIDED
         self._heard_at_s: dict[str, float] = {}
         self._now_s = self._beat_s = self._asked_s = self._stranger_s = self._bind_s = -math.inf
+        self._unsound_s = -math.inf
         self._listening = self._bound = False
 
     def open(self) -> None:
@@ -205,7 +216,11 @@ class Link(SerialDevice):
                     self.codec.address(message.get_srcSystem(), message.get_srcComponent())
                 elif not self.codec.from_vehicle(message):
                     self._stranger_s = now_s
-            if self.codec.from_vehicle(message) and any(self.codec.vehicle):
+            if not (self.codec.from_vehicle(message) and any(self.codec.vehicle)):
+                continue
+            if not is_sound(message):
+                self._unsound_s = now_s
+            else:
                 self.fresh.append(message)
                 self.latest[message.get_type()] = message
                 self.heard_s = self._heard_at_s[message.get_type()] = now_s
@@ -217,6 +232,8 @@ class Link(SerialDevice):
         Device.check(self, now_s)
         if now_s - self._stranger_s < SLOW_S:
             raise Stop("autopilot: two vehicles are on this link; give system_id under [base]")
+        if now_s - self._unsound_s < self.stale_s:
+            raise Stop("autopilot: its position, speed or attitude is no possible number")
         self.recent("HEARTBEAT", SLOW_S)
 
     def close(self) -> None:

@@ -23,7 +23,7 @@ MAX_APPROACH_M = 1000.0  # a mission that starts further off was planned for som
 CORNER_RADII = 3.0  # how far inside a corner the vehicle may be led
 REJOINING_RUN = 2.0  # metres along the line, for each metre off it
 NEAR_SHARE = 0.7  # of the lookahead, when it is on the line
-FAR_LOOKAHEADS, WATCHED_LOOKAHEADS, WATCHED_S = 3.0, 2.0, 3.0
+FAR_LOOKAHEADS, WATCHED_LOOKAHEADS, WATCHED_S = 6, 2.0, 3.0
 DRIFT_LAG_S, TURNING_SHARE = 4.0, 0.6
 
 
@@ -88,10 +88,10 @@ class MissionFile(Goals):
         if ahead == LOOKAHEAD_MARKS:
             # On a straight, a vehicle that is well off the line rejoins it at a shallow angle.
             share = max(NEAR_SHARE, REJOINING_RUN * abs(place - nearest) / lookahead_m)
-            offset = nearest + share * (marks["point"][ahead] - nearest) - place
-            distance_m, bearing = abs(offset), cmath.phase(offset) - pose.heading_rad
+            aim = nearest + share * (marks["point"][ahead] - nearest)
             if self._obstructed(lookahead_m, now_s):
-                distance_m = max(distance_m, FAR_LOOKAHEADS * lookahead_m)
+                aim = self._far_aim(marks["point"][: FAR_LOOKAHEADS * LOOKAHEAD_MARKS + 1])
+            distance_m, bearing = abs(aim - place), cmath.phase(aim - place) - pose.heading_rad
         elif len(stages) > 1 or ahead + 1 < len(marks):
             distance_m = max(distance_m, lookahead_m)  # a corner is no place to stop at
         return distance_m, math.remainder(bearing - self._crab_rad(pose, now_s), math.tau)
@@ -120,7 +120,7 @@ class MissionFile(Goals):
         if not all(plan.fence.allows_leg(*way) for way in ways):
             raise Stop("mission: the straight way to it from here, or back, crosses its fence")
         for number, place in enumerate(plan.points - here + self._autopilot.pose.place, start=1):
-            if not self.robot.fenced((place.real, place.imag)):
+            if not self.parts.fence.allows(place):
                 raise Stop(f"mission: its waypoint {number} is outside the robot file's fence")
         self._lines.reset()
         there, *back = (self._route(np.array(way)) for way in ways)
@@ -142,15 +142,24 @@ class MissionFile(Goals):
         return 1 + int(np.searchsorted(self._along_m[:-1], done * self._along_m[-1]))
 
     def _obstructed(self, lookahead_m: float, now_s: float) -> bool:
-        """Whether anything has been ahead lately. A lone return is more likely a wave.
-
-        A policy steers tightly for a near goal, and plans to pass only what lies short of its goal.
-        """
+        """Whether anything has been ahead lately. A lone return is more likely a wave."""
         points, reach_m = self.parts.scanner.points, WATCHED_LOOKAHEADS * lookahead_m / 2
         ahead = np.abs(points - reach_m) < reach_m
         if (ahead[1:] & ahead[:-1]).any():
             self._obstructed_s = now_s
         return now_s - self._obstructed_s < WATCHED_S
+
+    def _far_aim(self, points: Array) -> complex:
+        """The last of these points before the line bends.
+
+        A policy plans to pass only what lies short of its goal, and a near one draws it back across the
+        bows of whatever it is giving way to.
+        """
+        step = (points[LOOKAHEAD_MARKS] - points[0]) / LOOKAHEAD_MARKS
+        steps = (points - points[0]) / step  # along the line, and to its left
+        straight = np.abs(steps.imag * step) <= CORNER_RADII * self._radius_m
+        straight &= np.diff(steps.real, prepend=-1) > 0.5
+        return complex(points[max(np.logical_and.accumulate(straight).sum() - 1, LOOKAHEAD_MARKS)])
 
     def _crab_rad(self, pose: Pose, now_s: float) -> float:
         """How far wind and current set the vehicle to the left. To hold a line, it aims off by as much.

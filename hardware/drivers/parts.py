@@ -248,6 +248,7 @@ class Parts:
         self.robot, self.host = robot, host or Host()
         self.devices: list[Device] = []  # in the order that they are opened and polled
         self.reckoning = DeadReckoning(robot.vehicle)  # of the commands that were sent
+        self.fence = robot.allowed_area()
         self._shared: dict[object, Any] = {}
 
     @property

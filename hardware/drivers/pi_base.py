@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from tiller.common.errors import UserError
-from tiller.envs.physics.drive import drive_of, feasible, within
+from tiller.envs.physics.drive import drive_of, feasible
 from tiller.hardware.drivers.parts import OutputBase, Parts, Speeds
 from tiller.hardware.drivers.settings import PartSettings, Setting
 from tiller.hardware.drivers.watchdog import TIMEOUT_S
@@ -153,7 +153,7 @@ class PiBase(OutputBase):
         return {name: it for name, it in self._wired.items() if isinstance(it, Bridge)}
 
     def _set(self, levels: list[float]) -> None:
-        self._levels = [float(within(it, 1.0)) if abs(it) >= STILL_LEVEL else 0.0 for it in levels]
+        self._levels = [min(max(float(it), -1.0), 1.0) if abs(it) >= STILL_LEVEL else 0.0 for it in levels]
         self._watchdog.feed(self._values(self._levels))
 
     def _values(self, levels: list[float]) -> list[float]:

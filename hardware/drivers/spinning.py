@@ -62,7 +62,7 @@ class SpinningScanner(SerialScanner):
 
     def _begin_turn(self, now_s: float) -> None:
         self._returns_seen, self._began_s = [], now_s
-        self._turned = self._skipped = 0.0
+        self._place, self._heading, self._turned, self._skipped = 0j, 0.0, 0.0, 0.0
 
     def _placed(self, angles: Array, ranges: Array, now_s: float) -> Array:
         """The samples came evenly since the last ones, while the vehicle moved on."""

@@ -51,7 +51,7 @@ class Watch:
         """False once the loop has gone."""
         try:
             orders = []
-            while self._pipe.poll():
+            while _has_news(self._pipe):
                 orders.append(self._pipe.recv())
         except (EOFError, OSError):
             return False
@@ -125,7 +125,7 @@ class Watchdog(Device):
             self._reopen_s = now_s + REOPEN_S
             self._start()
         try:
-            while self._pipe and self._pipe.poll():
+            while self._pipe and _has_news(self._pipe):
                 arming, fault = self._pipe.recv()
                 if arming is None:  # its actuator could not be built
                     self.trouble = fault
@@ -208,6 +208,11 @@ class Watchdog(Device):
         self.close()
         if self._armed:
             self.fault, self._died = "its watchdog died", True
+
+
+def _has_news(pipe: Connection) -> bool:
+    """The pipe's own `poll` builds a selector at each call, which takes ten times as long."""
+    return bool(select.select([pipe], [], [], 0)[0])
 
 
 def watch_over(pipe: Connection, actuator: str, arguments: dict[str, Any]) -> Watch | None:

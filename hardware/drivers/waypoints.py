@@ -20,7 +20,7 @@ class Waypoints(Goals):
         if not robot.waypoints:
             raise UserError("the robot file has no waypoints; add some, or give --goal X Y")
         for waypoint in robot.waypoints:
-            if not robot.fenced(waypoint):
+            if not parts.fence.allows(complex(*waypoint)):
                 raise UserError(f"the waypoint {waypoint} is outside the fence")
         self._follower = self._follow()
 

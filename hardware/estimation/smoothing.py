@@ -1,7 +1,6 @@
 """Takes the noise out of a scan, and leaves thin things in."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tiller.envs.core.arrays import Array
 
@@ -14,7 +13,9 @@ def denoised(ranges: Array, noise_m: float) -> Array:
     The nearest of hundreds of noisy beams is several deviations short. That would widen the guard's margin,
     and narrow every gap that the policy sees.
     """
-    windows = sliding_window_view(np.pad(ranges, NEIGHBOURS, mode="edge"), 2 * NEIGHBOURS + 1)
+    windows = ranges.take(
+        np.arange(len(ranges))[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1), mode="clip"
+    )
     medians = np.sort(windows)[:, NEIGHBOURS]
     with np.errstate(invalid="ignore"):
         return np.where(np.abs(ranges - medians) < NOISE_DEVIATIONS * noise_m, medians, ranges)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiller.common.errors import UserError, needs
 from tiller.hardware.drivers.mavlink import ground_speeds, heading_rad, local_place
-from tiller.hardware.drivers.mavlink_link import SPEED_AND_YAW_RATE, is_guided, is_rover
+from tiller.hardware.drivers.mavlink_link import SPEED_AND_YAW_RATE, is_guided, is_rover, is_sound
 from tiller.hardware.recordings.recording import Recording, Stream, pose_stream
 
 MAX_BYTES = 256 << 20
@@ -38,7 +38,7 @@ def read_mavlink_log(path: Path) -> Recording:
             if guided and message.type_mask | UNUSED_BITS == SPEED_AND_YAW_RATE | UNUSED_BITS:
                 speed = math.copysign(math.hypot(message.vx, message.vy), message.vx)
                 rows["commands"].append((now_s, speed, -message.yaw_rate))
-        elif source != vehicle:
+        elif source != vehicle or not is_sound(message):
             continue
         elif kind == "HEARTBEAT":
             guided = is_guided(message)

@@ -15,8 +15,8 @@ from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.navigate.scan import wrapped
 from tiller.envs.vehicles import Vehicle, lidar_of
-from tiller.hardware.drivers.ros.scan import WHOLE_SHARE, resampled
 from tiller.hardware.drivers.ros.speedometer import Speedometer
+from tiller.hardware.estimation.resampling import WHOLE_SHARE, resampled, turned
 from tiller.hardware.estimation.smoothing import denoised
 from tiller.hardware.guard import Guard
 from tiller.hardware.recordings.recording import Recording
@@ -79,12 +79,13 @@ def sampled_moments(
         v, w = recording.velocities.held(time_s)[:2].tolist() if recording.velocities else (0, 0)
         centre = complex(x, y) - cmath.rect(vehicle.pivot_m, heading)
         distance, bearing = cmath.polar((goal_at(time_s) - centre) * cmath.rect(1, -heading))
-        ranges = resampled(ranges, angles, grid, offset, lidar.min_range_m)
+        ranges = denoised(resampled(ranges, angles, grid, offset, lidar.min_range_m), lidar.noise_m)
+        v, w = speedometer.read(posed_s, complex(x, y), heading, (v, w))
         readings = {
-            "ranges": denoised(ranges, lidar.noise_m),
+            "ranges": turned(ranges, grid, w * (time_s - scanned_s[latest])),
             "angles": grid,
             "goal": (distance, bearing),
-            "velocity": speedometer.read(posed_s, complex(x, y), heading, (v, w)),
+            "velocity": (v, w),
         }
         yield time_s, readings, recording.commands.held(time_s).tolist() if recording.commands else None
         time_s += period_s

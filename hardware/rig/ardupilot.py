@@ -99,8 +99,8 @@ class Ardupilot(BaseStandIn):
         if not self._udp:
             return self.rig.wires["base"].read()
         packets = self._udp.read()
-        for _, self._udp.peer in packets[-1:]:
-            pass
+        if packets:
+            self._udp.peer = packets[-1][1]
         return b"".join(data for data, _ in packets)
 
     def _obey(self, message: Any) -> None:
@@ -109,17 +109,12 @@ class Ardupilot(BaseStandIn):
         if getattr(message, "target_system", None) not in (0, self.mav.srcSystem):
             return
         if kind == "SET_POSITION_TARGET_LOCAL_NED" and self.mode == GUIDED:
-            ignored = [
-                bool(message.type_mask & getattr(names, f"POSITION_TARGET_TYPEMASK_{it}_IGNORE"))
+            used = {
+                it
                 for it in ("X", "VX", "AX", "YAW", "YAW_RATE")
-            ]
-            if message.coordinate_frame == names.MAV_FRAME_BODY_NED and ignored == [
-                True,
-                False,
-                True,
-                True,
-                False,
-            ]:
+                if not message.type_mask & getattr(names, f"POSITION_TARGET_TYPEMASK_{it}_IGNORE")
+            }
+            if message.coordinate_frame == names.MAV_FRAME_BODY_NED and used == {"VX", "YAW_RATE"}:
                 speed = min(math.hypot(message.vx, message.vy), self.rig.robot.vehicle.max_speed_mps)
                 self.target = math.copysign(speed, message.vx), -message.yaw_rate
                 self._target_ms = self.rig.stepped_ms

@@ -13,19 +13,20 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
-from tiller.envs.core.simulator import Purpose
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.navigate.sensing import ray_fan
 from tiller.envs.navigate.simulator import NavigateSimulator
 from tiller.envs.navigate.worlds import lake
+from tiller.envs.physics.drive import within
 from tiller.envs.physics.hull import step_hull
 from tiller.envs.physics.shapes import bounce, gap_to_shapes, glide
 from tiller.envs.physics.vessel import SURGE, YAW, hull_of, thrust_layout
-from tiller.envs.vehicles import Vehicle, lidar_of
+from tiller.envs.vehicles import Vehicle
 from tiller.hardware.deploy_usv import Args as DeployArgs
 from tiller.hardware.rig.ardupilot import ORIGIN, OpenWater
 from tiller.hardware.rig.course import Args, Course, Episode, robot_for
 from tiller.hardware.rig.rig import Rig
+from tiller.hardware.rig.worlds import put_at, start_episode, true_ranges
 from tiller.hardware.runtime.mission_file import WAYPOINT, degrees_of
 
 SURVEY = (5, 60, 60 + 10j, 5 + 10j, 5 + 20j, 60 + 20j)  # in clear water
@@ -46,15 +47,11 @@ class Lake(OpenWater):
         super().__init__()
         hull_of(vehicle)
         self._simulator = simulator = NavigateSimulator(1, NavigateOptions(world="lake"), vehicle)
-        simulator.purpose = Purpose.TEST
-        simulator.reset(seed=seed)
+        start_episode(simulator, seed)
         self._env, self._layout = simulator.state[0], thrust_layout(vehicle)
         if clear:
             self._env["obstacle_count"] = self._env["shape_count"] = 0
-        self._shapes, self._range_m = (
-            simulator.shapes[0, : self._env["shape_count"]],
-            lidar_of(vehicle).range_m,
-        )
+        self._shapes = simulator.shapes[0, : self._env["shape_count"]]
         self.place, self.heading, self.time_ms = 0j, float(self._env["heading"]), 0
         self.gps_error = complex(*self._env["water"]["weather"]["gps_error"])
         self.goal = complex(self._env["goal_x"], self._env["goal_y"]) + self.gps_error
@@ -63,11 +60,11 @@ class Lake(OpenWater):
     def drive(self, v: float, w: float) -> None:
         step_s = self.step_ms / 1000
         most = (ATC_ACCEL_MAX if abs(v) > abs(self._wanted_mps) else ATC_DECEL_MAX) * step_s
-        self._wanted_mps += _within(v - self._wanted_mps, most)
-        turning = _within(w - self._wanted_radps, ATC_STR_ACC_MAX * step_s)
-        self._wanted_radps = _within(self._wanted_radps + turning, ATC_STR_RAT_MAX)
+        self._wanted_mps += within(v - self._wanted_mps, most)
+        turning = within(w - self._wanted_radps, ATC_STR_ACC_MAX * step_s)
+        self._wanted_radps = within(self._wanted_radps + turning, ATC_STR_RAT_MAX)
         error = self._wanted_mps - self._surge_mps
-        self._integral = _within(self._integral + ATC_SPEED_I * error * step_s, 1)
+        self._integral = within(self._integral + ATC_SPEED_I * error * step_s, 1)
         throttle = CRUISE_THROTTLE_PER_MPS * self._wanted_mps + ATC_SPEED_P * error + self._integral
         steering = ATC_STR_RAT_FF * self._wanted_radps + ATC_STR_RAT_P * (self._wanted_radps - self.yaw_radps)
         levels = throttle * np.sign(self._layout[SURGE]) + steering * np.sign(self._layout[YAW])
@@ -79,8 +76,7 @@ class Lake(OpenWater):
 
     def ranges(self, angles: Array) -> Array:
         simulator = self._simulator
-        ranges = simulator.true_ranges(0, angles)
-        scans = np.where(ranges < np.float32(self._range_m), ranges, np.float32(math.inf))[None]
+        scans = true_ranges(simulator, angles).astype(np.float32)[None]
         lake.tilt(simulator.state, simulator.shapes, simulator.vehicle, ray_fan(angles), scans)
         return np.asarray(scans[0], float)
 
@@ -92,19 +88,14 @@ class Lake(OpenWater):
         )
         self.place += complex(self._surge_mps, sway_mps) * facing * step_s
         self.heading, self.time_ms = self.heading + self.yaw_radps * step_s, self.time_ms + self.step_ms
-        pose = self.place.real, self.place.imag, math.cos(self.heading), math.sin(self.heading)
-        (env["x"], env["y"], env["cos"], env["sin"]), env["heading"] = pose, self.heading
+        put_at(env, self.place, self.heading)
         glide(self._shapes, step_s)
-        if gap_to_shapes(self._shapes, vehicle, *pose) <= 0:
+        if gap_to_shapes(self._shapes, vehicle, env["x"], env["y"], env["cos"], env["sin"]) <= 0:
             self.outcome = "collision"
         if self.time_ms % WEATHER_MS == 0:
             bounce(self._shapes, env["bounds"])
             lake.pass_time(env, self._shapes, WEATHER_MS / 1000)
             self.gps_error = complex(*env["water"]["weather"]["gps_error"])
-
-
-def _within(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
 
 
 def write_plan(path: Path, places: Sequence[complex]) -> Path:

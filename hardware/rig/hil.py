@@ -19,7 +19,7 @@ COURSES = {
     "line": Course("picar", "picar-line", "line", "simple", 3),
     "lane": Course("duckiebot", "lane", "lane", "small-loop", 3),
     "rover": Course("rover", "turtlebot3", "navigate", "field", 20),
-    "racecar": Course("racecar", "racecar", "navigate", "field", 20, needs_extra=True),
+    "racecar": Course("racecar", "racecar", "navigate", "field", 20),
     "ros": Course("turtlebot3", "turtlebot3", "navigate", "field", 20, "ros.course:play", needs_extra=True),
     "ardupilot": Course("blueboat", "blueboat", "navigate", "lake", 20, "ardupilot_course:play", True),
 }

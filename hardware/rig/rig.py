@@ -88,9 +88,9 @@ class Rig(Clock, Console, Host):
         self.wires: dict[str, Wire] = {}
         self.silent: set[str] = set()  # devices that have stopped sending
         self.said: list[str] = []
-        self.tick_costs_s: list[float] | None = None  # give it a list, to have the loop's processor time
+        self.tick_costs_s: list[float] | None = None  # give it a list, to have each command's busy_s
         self.watches: list[Watch] = []  # each stands for a watchdog process
-        self.stepped_ms, self._now_s, self._woke_s = 0, 0.0, 0.0
+        self.stepped_ms, self._now_s = 0, 0.0
         self._typed: list[str] = []
         self._script: Iterator[object] = iter(())
         self._stand_ins: dict[str, StandIn] = {}
@@ -170,13 +170,17 @@ class Rig(Clock, Console, Host):
         return self._now_s
 
     def sleep_until(self, time_s: float) -> None:
-        if self.tick_costs_s is not None and self._woke_s:
-            self.tick_costs_s.append(time.thread_time() - self._woke_s)
         while self.stepped_ms + self.world.step_ms <= 1000 * time_s + 1e-6:
             self.step()
             if next(self._script, "ended") == "ended":
                 self.type("quit")
-        self._now_s, self._woke_s = max(self._now_s, time_s), time.thread_time()
+        self._now_s, self.woke_s = max(self._now_s, time_s), time.thread_time()
+
+    def busy_s(self) -> float:
+        cost_s = super().busy_s()
+        if self.tick_costs_s is not None:
+            self.tick_costs_s.append(cost_s)
+        return cost_s
 
     def lines(self, now_s: float) -> list[str]:
         lines, self._typed = self._typed, []
@@ -188,7 +192,7 @@ class Rig(Clock, Console, Host):
     def photograph(self, width_px: int, height_px: int) -> Array:
         began_s = time.thread_time()
         frame = self.world.photograph(width_px, height_px)
-        self._woke_s += time.thread_time() - began_s  # a real camera costs the loop's thread nothing
+        self.woke_s += time.thread_time() - began_s  # a real camera costs the loop's thread nothing
         return frame
 
     def feed(self, settings: CameraSettings, lens: Camera) -> Feed:

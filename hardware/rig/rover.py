@@ -6,12 +6,11 @@ import math
 import numpy as np
 
 from tiller.envs.core.arrays import Array
-from tiller.envs.core.episode import Outcome
-from tiller.envs.core.simulator import Purpose
 from tiller.envs.navigate.options import NavigateOptions
 from tiller.envs.navigate.simulator import NavigateSimulator
 from tiller.envs.vehicles import Vehicle, lidar_of
 from tiller.hardware.rig.rig import World
+from tiller.hardware.rig.worlds import outcome_of, start_episode, true_ranges
 
 LIDAR_RANGE_M = 12.0  # of the cheap lidars, whatever the policy was trained to read
 MOTOR_SPREAD, WHEEL_SPREAD = 0.15, 0.04  # of the speed for a level: for the vehicle, and for each wheel
@@ -22,12 +21,11 @@ class RoverWorld(World):
 
     def __init__(self, vehicle: Vehicle, world: str, seed: int, speed_cap_mps: float = math.inf) -> None:
         super().__init__()
-        self._range_m = max(lidar_of(vehicle).range_m, LIDAR_RANGE_M)
-        lidar = lidar_of(vehicle).model_copy(update={"range_m": self._range_m})
+        range_m = max(lidar_of(vehicle).range_m, LIDAR_RANGE_M)
+        lidar = lidar_of(vehicle).model_copy(update={"range_m": range_m})
         options = NavigateOptions(world=world, rate=1000 / self.step_ms, sensors="lidar", rays_per_sector=1)
         self.simulator = NavigateSimulator(1, options, vehicle.model_copy(update={"lidar": lidar}))
-        self.simulator.purpose = Purpose.TEST
-        self.simulator.reset(seed=seed)
+        start_episode(self.simulator, seed)
         self._vehicle, self._env, self.time_s = vehicle, self.simulator.state[0], 0.0
         self._env["deadline_s"] *= max(vehicle.max_speed_mps / speed_cap_mps, 1)
         random = np.random.default_rng(seed)
@@ -51,12 +49,10 @@ class RoverWorld(World):
             return
         self.simulator.drive(np.array([[v, w]]))
         self._read_pose()
-        if self._env["outcome"]:
-            self.outcome = Outcome(self._env["outcome"]).name.lower().replace("_", " ")
+        self.outcome = outcome_of(self._env)
 
     def ranges(self, angles: Array) -> Array:
-        ranges = self.simulator.true_ranges(0, angles)
-        return np.where(ranges < np.float32(self._range_m), ranges, math.inf)
+        return true_ranges(self.simulator, angles)
 
     def _read_pose(self) -> None:
         env = self._env

@@ -21,7 +21,7 @@ def ld19_packets(degrees: Array, ranges_m: Array, stamp_ms: int = 0) -> bytes:
     packets["header"], packets["stamp_ms"] = ld19.HEADER, stamp_ms % 30_000
     packets["first_cdeg"], packets["last_cdeg"] = cdeg[:, 0], cdeg[:, -1]
     packets["samples"]["range_mm"] = (1000 * ranges_m).round().reshape(-1, ld19.SAMPLES)
-    packets["crc"] = [ld19.crc8(packet.tobytes()[:-1]) for packet in packets]
+    packets["crc"] = ld19.crc8(packets.view(np.uint8).reshape(-1, ld19.PACKET.itemsize)[:, :-1])
     return packets.tobytes()
 
 

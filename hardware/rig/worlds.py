@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiller.envs.core.arrays import Array
+from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import Outcome
 from tiller.envs.core.simulator import Purpose, Simulator
 from tiller.envs.navigate.options import NavigateOptions
@@ -24,9 +24,25 @@ MOTOR_SPREAD = 0.1  # a car's speed for a given level is off by up to this share
 MOTOR_STIFFNESS = 8.0  # throttle for each share of the top speed that a motor is short of its level
 
 
-def _start(simulator: Simulator[Any], seed: int) -> None:
+def start_episode(simulator: Simulator[Any], seed: int) -> None:
     simulator.purpose = Purpose.TEST
     simulator.reset(seed=seed)
+
+
+def outcome_of(env: Record) -> str:
+    """Empty while the episode runs."""
+    return Outcome(env["outcome"]).name.lower().replace("_", " ") if env["outcome"] else ""
+
+
+def true_ranges(simulator: NavigateSimulator, angles: Array) -> Array:
+    """Infinity is nothing in range."""
+    ranges = simulator.true_ranges(0, angles)
+    return np.where(ranges < np.float32(lidar_of(simulator.interface.vehicle).range_m), ranges, math.inf)
+
+
+def put_at(env: Record, place: complex, heading: float) -> None:
+    env["x"], env["y"], env["heading"] = place.real, place.imag, heading
+    env["cos"], env["sin"] = math.cos(heading), math.sin(heading)
 
 
 class BoatWorld(World):
@@ -35,7 +51,7 @@ class BoatWorld(World):
     def __init__(self, vehicle: Vehicle, world: str, seed: int) -> None:
         super().__init__()
         self.simulator = NavigateSimulator(1, NavigateOptions(world=world, physics="full"), vehicle)
-        _start(self.simulator, seed)
+        start_episode(self.simulator, seed)
         self._vehicle, self._env = vehicle, self.simulator.state[0]
         self._water, self._hull = self._env["water"], self.simulator.vehicle[0]["hull"]
         self._layout = tracking_gains(vehicle)[0]["layout"]
@@ -64,16 +80,14 @@ class BoatWorld(World):
             self.outcome = "timeout"
 
     def ranges(self, angles: Array) -> Array:
-        ranges = self.simulator.true_ranges(0, angles)
-        return np.where(ranges < np.float32(lidar_of(self._vehicle).range_m), ranges, math.inf)
+        return true_ranges(self.simulator, angles)
 
     def photograph(self, width_px: int, height_px: int) -> Array:
         return self.simulator.photograph(0, width_px, height_px)
 
     def _pose(self, place: complex, heading: float) -> None:
-        env, self.place, self.heading = self._env, place, heading
-        env["x"], env["y"], env["heading"] = place.real, place.imag, heading
-        env["cos"], env["sin"] = math.cos(heading), math.sin(heading)
+        self.place, self.heading = place, heading
+        put_at(self._env, place, heading)
 
 
 class CarWorld(World):
@@ -86,7 +100,7 @@ class CarWorld(World):
         options = TASKS[task].make_options(world=world, physics="full", rate=1000 / self.step_ms, **settings)
         kind: Any = TASKS[task].simulator
         self.simulator = kind(1, options, vehicle)
-        _start(self.simulator, seed)
+        start_episode(self.simulator, seed)
         self._vehicle, self._env, self._pedals = vehicle, self.simulator.state[0], task == "car2d"
         if self._pedals:
             self.simulator.halt()  # Car2D's episodes begin at speed
@@ -118,8 +132,7 @@ class CarWorld(World):
             self.simulator.drive(np.array([[v, w]]))
         self.yaw_radps = math.remainder(env["heading"] - self.heading, math.tau) * 1000 / self.step_ms
         self.place, self.heading, self.time_s = complex(env["x"], env["y"]), env["heading"], env["time_s"]
-        if env["outcome"]:
-            self.outcome = Outcome(env["outcome"]).name.lower().replace("_", " ")
+        self.outcome = outcome_of(env)
 
     def infrared(self) -> tuple[float, float]:
         left, right = self.simulator.infrared(0) if self._pedals else super().infrared()

@@ -103,9 +103,12 @@ class Loop:
         self._check_deadline(due_s, MAX_LATE_S)
         if not self._dry_run:
             mission.base.command(*command, mission.speeds, self._expires_s)
-        self._tell_reason(mission.reason, now_s)
+        sent = {"time_s": now_s, "command": command, "busy_s": self._clock.busy_s()}
         state = {"guarding": mission.guarding, "pose": mission.pose, "speeds": mission.speeds}
-        log.write({"time_s": now_s, "command": command} | state | mission.raw(now_s) | decision)
+        self._tell_reason(mission.reason, now_s)
+        for device in mission.devices:
+            device.after_command(now_s)
+        log.write(sent | state | mission.raw(now_s) | decision)
 
     def _tell_reason(self, reason: str | None, now_s: float) -> None:
         """A reason that comes and goes from tick to tick is told once."""

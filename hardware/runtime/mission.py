@@ -79,8 +79,8 @@ class Mission:
             raise Stop(f"guard: an obstacle is {nearest_m:.2f} m from a ranger")
         localizer = self._localizer
         placed = localizer and (self._commanded_s is not None or not localizer.restarts)
-        if localizer and placed and not self.robot.fenced(place := localizer.pose[:2]):
-            raise Stop("fence: the vehicle is outside it, at ({:.2f}, {:.2f})".format(*place))
+        if localizer and placed and not self.parts.fence.allows(localizer.pose.place):
+            raise Stop("fence: the vehicle is outside it, at ({:.2f}, {:.2f})".format(*localizer.pose))
         for part in self._parts():
             part.check_surroundings()
 

@@ -16,14 +16,14 @@ from pydantic.alias_generators import to_camel
 
 from tiller.common.errors import UserError, located
 from tiller.common.files import read_text
-from tiller.envs.core.arrays import Array, Mask
+from tiller.envs.core.arrays import Array
+from tiller.hardware.runtime.fence import Fence
 
 MAX_BYTES = 8 << 20
 MAX_LEG_M, MAX_LENGTH_M = 10_000.0, 100_000.0
 MAX_WAYPOINTS, MAX_FENCE_CORNERS = 10_000, 5000
 METRES_PER_DEGREE = 111_318.845  # as ArduPilot has it
 CIRCLE_CORNERS = 64
-FAR_M = 1e8  # outside any zone
 WAYPOINT, RETURN_TO_LAUNCH, CHANGE_SPEED = 16, 20, 178
 GLOBAL_FRAMES = {0, 3, 5, 6, 10, 11}
 # For a camera or its mount. They do not steer, and surveys are full of them.
@@ -39,34 +39,6 @@ class Item(NamedTuple):
     command: int
     frame: int
     params: list[float]  # four, then the latitude and the longitude; NaN is not given
-
-
-class Fence:
-    """As in ArduPilot, the vehicle must be inside every zone that keeps it in, and outside the others."""
-
-    def __init__(self, zones: list[tuple[Array, bool]]) -> None:
-        self.zones = zones  # each one's corners, and whether it keeps the vehicle in
-        self._starts = np.concatenate([np.zeros(0, complex), *(corners for corners, _ in zones)])
-        self._ends = np.concatenate([np.zeros(0, complex), *(np.roll(corners, -1) for corners, _ in zones)])
-        self._zone = np.repeat(np.arange(len(zones)), [len(corners) for corners, _ in zones] or 0)
-        self._keeps_in = np.array([keep_in for _, keep_in in zones], bool)
-
-    def allows(self, place: complex) -> bool:
-        crossings = np.bincount(self._zone, self._crossed(place, place + FAR_M), len(self.zones))
-        return bool((crossings % 2 == self._keeps_in).all())
-
-    def allows_leg(self, start: complex, end: complex) -> bool:
-        return self.allows(start) and not self._crossed(start, end).any()
-
-    def _crossed(self, start: complex, end: complex) -> Mask:
-        """Which edges the straight way between these places crosses."""
-        starts, ends = self._starts, self._ends
-        parted = _left_of(start, end, starts) != _left_of(start, end, ends)
-        return np.asarray(parted & (_left_of(starts, ends, start) != _left_of(starts, ends, end)))
-
-
-def _left_of(start: Any, end: Any, place: Any) -> Any:
-    return (np.conj(end - start) * (place - start)).imag > 0
 
 
 @dataclass(frozen=True)

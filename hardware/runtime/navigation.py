@@ -5,6 +5,7 @@ from typing import Any
 
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.drivers.parts import Host
+from tiller.hardware.estimation.resampling import turned
 from tiller.hardware.runtime.mission import PolicyMission
 from tiller.hardware.runtime.robot import Robot
 from tiller.policies import Pilot
@@ -43,5 +44,6 @@ class Navigation(PolicyMission):
             self._held_because = f"goals: {goals.trouble or 'waiting for one'}"
             self.pilot.reset()
             return None
-        scan = {"ranges": scanner.smoothed, "angles": scanner.scan.angles}
-        return scan | {"goal": goal, "velocity": self.speeds.motion}
+        (scanned_s, _, angles), (v, w) = scanner.scan, self.speeds.motion
+        ranges = turned(scanner.smoothed, angles, w * (now_s - scanned_s))
+        return {"ranges": ranges, "angles": angles, "goal": goal, "velocity": (v, w)}

@@ -10,11 +10,13 @@ from tiller.common.errors import UserError, describe, located
 from tiller.common.files import named_file
 from tiller.common.toml_file import ANY_CASE, read_toml
 from tiller.envs.interface import Rate
+from tiller.envs.maps.goals import as_points
 from tiller.envs.navigate.options import goal_radius_m
 from tiller.envs.vehicles import Camera, Spec, Vehicle, load_vehicle, preset_files, vehicle_from_table
 from tiller.hardware.drivers.kinds import KINDS, driver
 from tiller.hardware.drivers.settings import CameraSettings, PartSettings, ScannerSettings, Setting
 from tiller.hardware.drivers.stm32_protocol import CHANNELS, MAX_TRIM_US, NEUTRAL_US
+from tiller.hardware.runtime.fence import Fence
 from tiller.policies.pilot import CLASSICAL, shipped_files
 
 ROBOT_FORMAT = 1
@@ -114,15 +116,8 @@ class Robot(Setting):
     def lens(self) -> Camera | None:
         return (self.camera and self.camera.calibration) or self.vehicle.camera
 
-    def fenced(self, point: Point) -> bool:
-        """Whether the point is inside the fence or on it, if there is one."""
-        (x, y), inside = point, not self.fence
-        for (x1, y1), (x2, y2) in zip(self.fence, self.fence[1:] + self.fence[:1], strict=True):
-            side = (x2 - x1) * (y - y1) - (y2 - y1) * (x - x1)
-            if not side and (x - x1) * (x - x2) + (y - y1) * (y - y2) <= 0:
-                return True
-            inside ^= (y1 > y) != (y2 > y) and (side > 0) == (y2 > y1)  # a ray along x crosses this edge
-        return inside
+    def allowed_area(self) -> Fence:
+        return Fence([(as_points(self.fence), True)] if self.fence else [])
 
     @property
     def arrival_radius_m(self) -> float:

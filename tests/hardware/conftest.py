@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tiller.hardware.install import firmware_build
 from tiller.hardware.rig.rig import Rig, World
 from tiller.hardware.runtime import startup
 from tiller.hardware.runtime.robot import Robot, load_robot
@@ -17,12 +18,13 @@ DRIVERS = {
     "racecar": {"policy": "random"},
     "blueboat": {"policy": "apf"},
 }
+# Two workers must not compile into one folder.
+firmware_build.BUILDS = firmware_build.BUILDS.with_name(
+    "firmware" + os.environ.get("PYTEST_XDIST_WORKER", "")
+)
 # Examples with other devices: the example, and the sections that differ.
 VARIANTS = {
-    "pool-blueboat": (
-        "blueboat",
-        {"lidar": {"kind": "ld19", "port": "lidar"}},
-    ),  # whose scans are never empty
+    "pool-blueboat": ("blueboat", {"lidar": {"kind": "ld19", "port": "lidar"}}),  # its scans are never empty
     "donkey": ("picar", {"base": {"kind": "pca9685", "motor": 0, "steering": 1}}),
     "hat-rover": (
         "rover",

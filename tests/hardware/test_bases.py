@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from tiller.hardware.drivers.kinds import KINDS, driver
 from tiller.hardware.runtime import drive_log
 from tiller.policies import Pilot
 
@@ -58,6 +59,11 @@ def rig(request, rig_for):
     rig = rig_for(BASES[request.param])
     assert rig.robot.base.kind == request.param
     return rig
+
+
+def test_every_base_is_tried_and_promises_to_stop_in_time():
+    assert KINDS["base"].keys() == {*BASES, "ros"}  # test_deploy_ros.py has the last
+    assert max(driver("base", kind).stops_within_s for kind in KINDS["base"]) <= WITHIN_S
 
 
 def test_it_waits_to_be_armed_and_forgets_an_order_that_came_too_soon(rig):

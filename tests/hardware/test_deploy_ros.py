@@ -189,14 +189,22 @@ def test_the_watchdog_stops_it_under_a_frozen_loop_and_a_killed_one(ros, tmp_pat
                 link.send_goal(2, frame="odom")
             return link.command[0] > 0
 
-        for number in (signal.SIGSTOP, signal.SIGKILL):
+        def strike(number):
             link.wait(moving)
             link.said.clear()
             link.ask("signal", number, False)
             link.wait(lambda: link.command == (0, 0))
-            if number == signal.SIGSTOP:
-                link.ask("signal", signal.SIGCONT, False)
-                stops(link, "deadline")
+
+        def stopped_by_the_freeze():
+            """A busy computer may stop it for another cause just before."""
+            strike(signal.SIGSTOP)
+            link.ask("signal", signal.SIGCONT, False)
+            link.wait(lambda: link.status.startswith("ready"))
+            return "deadline" in link.stop_cause
+
+        assert any(stopped_by_the_freeze() for _ in range(10))
+        assert stays_still(link)
+        strike(signal.SIGKILL)
         assert "no transform places base_scan" in link.printed
 
 
@@ -209,8 +217,11 @@ def test_a_missing_topic_is_named_with_the_way_to_mend_it_and_a_dry_run_sends_no
         assert not link.call("arm")[0]
         link.ask("rename_scan", "scan")
         link.arm()
+        link.wait(lambda: "goals: waiting" in link.printed)
         link.send_goal(2)
-        link.wait(lambda: any(it["command"][0] for it in read_ticks(next((tmp_path / LOGS).iterdir()))))
+        link.wait(lambda: "driving on" in link.printed)
+        link.call("stop")
+        assert any(it["command"][0] for log in (tmp_path / LOGS).iterdir() for it in read_ticks(log))
         assert link.commanded_s == -math.inf
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.hardware.recordings.drives import Bag, room_ranges
+from tests.hardware.test_faults import Taped
 from tiller.common.errors import UserError
 from tiller.hardware.drivers.devices import Stop
 from tiller.hardware.recordings.playback import decisions
@@ -103,7 +104,7 @@ def test_the_simulated_path_of_a_steady_turn_is_a_circle(robot):
 
 
 def test_a_log_tells_a_classical_controller_its_task(rig_for, capsys):
-    replay.main(replay.Args(drive(rig_for("duckiebot", policy="lane", task=None)), policy="pid"))
+    replay.main(replay.Args(drive(rig_for("duckiebot", Taped(), policy="lane", task=None)), policy="pid"))
     assert "w, rad/s: a mean of" in capsys.readouterr().out
 
 

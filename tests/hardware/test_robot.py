@@ -79,7 +79,9 @@ def test_the_fence_agrees_with_an_independent_polygon():
         corners = (random.uniform(2, 6, 7) * np.exp(2j * np.pi * np.arange(7) / 7)).round()
         fence = tuple((it.real, it.imag) for it in corners)
         for point in random.integers(-6, 7, (40, 2)).tolist():
-            assert boat.changed(fence=fence).fenced(point) == Polygon(fence).covers(Point(point))
+            assert boat.changed(fence=fence).allowed_area().allows(complex(*point)) == Polygon(fence).covers(
+                Point(point)
+            )
 
 
 def test_a_missing_port_ends_the_script_with_one_line(tmp_path):

@@ -94,7 +94,7 @@ class RosBase(Base):
         self._watchdog = parts.watchdog(f"{__name__}:Brake", stamped=settings.stamped)
         self._watchdog.timeout_s = settings.watchdog_s
         self._ros.on_open.append(self._open_topic)
-        self._armed, self._sent_s, self._busy_s = False, -math.inf, 0.0
+        self._armed, self._sent_s = False, -math.inf
 
     def poll(self, now_s: float) -> None:
         if not self._armed:
@@ -123,7 +123,7 @@ class RosBase(Base):
         if (took_s := time.monotonic() - self._sent_s) > self.settings.watchdog_s:
             raise Stop(f"deadline: the last command was {took_s:.2f} s ago")
         self._send(v, w)
-        self._sent_s, self._busy_s = time.monotonic(), time.thread_time() - self._ros.woke_s
+        self._sent_s = time.monotonic()
         self._watchdog.feed()
 
     def stop(self) -> None:
@@ -138,9 +138,6 @@ class RosBase(Base):
 
     def close(self) -> None:
         self._flag.close()
-
-    def raw(self, now_s: float) -> dict[str, Any]:
-        return {"busy_s": self._busy_s} if self._armed else {}
 
     def clock(self) -> Clock:
         return self._ros

@@ -68,7 +68,6 @@ class RosNode(Device, Clock):
         self.on_stop: list[Callable[[], None]] = []
         self.notes: list[str] = []  # for the operator
         self.odom_frame, self.base_frame = "odom", "base_link"  # until the odometry names its own
-        self.woke_s = 0.0  # in this thread's processor time
         self._buffer: Any = None
         self._simulated = self._reset = False
         self._now_s = self._reached_s = self._simulator_s = 0.0

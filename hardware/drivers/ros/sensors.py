@@ -11,9 +11,9 @@ from tiller.envs.vehicles import lidar_of
 from tiller.hardware.drivers.parts import Localizer, Parts, Pose, Scanner, Speeds
 from tiller.hardware.drivers.ros import messages
 from tiller.hardware.drivers.ros.node import RosNode, needs_ros
-from tiller.hardware.drivers.ros.scan import WHOLE_SHARE, resampled
 from tiller.hardware.drivers.ros.speedometer import Speedometer
 from tiller.hardware.drivers.settings import PartSettings, ScannerSettings
+from tiller.hardware.estimation.resampling import WHOLE_SHARE, resampled
 from tiller.hardware.recordings.recording import Mount
 
 STALE_S, STALE_PERIODS, LONGEST_PERIOD_S = 0.35, 2.5, 0.25  # one lost message is forgiven

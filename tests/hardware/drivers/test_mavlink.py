@@ -59,6 +59,10 @@ def modes_set(rig):
     return [it.param2 for it in rig.base.heard if it.get_type() == "COMMAND_LONG" and it.command == 176]
 
 
+def rig_log(rig):
+    return max((rig.folder / LOGS).iterdir(), key=lambda it: next(read_ticks(it), {}).get("time_s", 0))
+
+
 def targets(rig):
     return [it for it in rig.base.heard if it.get_type() == "SET_POSITION_TARGET_LOCAL_NED"]
 
@@ -146,6 +150,30 @@ def test_a_fault_of_the_autopilot_ends_in_hold(boat, state, value, within_s, cau
     assert cause in rig.stop_cause
 
 
+def test_bad_streams_move_nothing_and_leave_the_lidar_as_it_was(boat):
+    random, odd = np.random.default_rng(0), [math.nan, math.inf, -math.inf, 3e38, -1e9]
+
+    def script(rig):
+        yield from rig.get_under_way()
+        mav = rig.base.mav
+        for count in range(100):
+            (mav.attitude_send, mav.local_position_ned_send)[count % 2](0, *random.choice(odd, 6))
+            rig.base.write(b"\xfd" * (count % 3) + random.bytes(random.integers(300)))
+            yield from rig.wait(0.04)
+            if count > 5:
+                rig.base.select(GUIDED)
+                rig.type("arm")
+                assert not rig.moving
+        assert "no possible number" in rig.stop_cause
+        yield from rig.wait(3)
+        rig.base.select(GUIDED)
+        yield from rig.get_under_way()
+
+    (rig := boat(OpenWater())).play(script)
+    scans = (it["scan"] for it in read_ticks(rig_log(rig)) if "scan" in it)
+    assert np.median(next(scans)["ranges"]) == pytest.approx(3, abs=0.02)
+
+
 def test_a_hold_that_was_lost_is_sent_again(boat):
     def script(rig):
         yield from rig.get_under_way()
@@ -226,13 +254,23 @@ def test_it_holds_a_line_across_a_current_and_the_report_says_so(boat, tmp_path,
     assert (
         rig.stop_cause == "arrived" and abs(rig.world.place.real - 2.5) < 0.1
     )  # 2 m, were it to aim straight
-    (folder,) = (rig.folder / LOGS).iterdir()
+    folder = rig_log(rig)
     assert max(tick["command"][0] for tick in list(read_ticks(folder))[-400:]) == pytest.approx(0.9)
     track = report.read_track(folder)
     on_line = np.isfinite(off_m := track.off_line_m()) & (track.places.imag > 0)
     assert off_m[on_line] == pytest.approx(np.abs(track.places.real[on_line]), abs=1e-3)
     report.main(report.Args(folder))
     assert "off its lines by 0." in capsys.readouterr().out and (folder / "report.png").exists()
+
+
+@pytest.mark.parametrize(("leg_m", "goal_m"), [(100, 40.5), (25, 25)])
+def test_with_something_ahead_the_goal_is_far_along_the_line_and_never_round_a_corner(boat, leg_m, goal_m):
+    world = River()
+    world.ranges = lambda angles: np.where(np.cos(angles - 0.5) > 0.99, 8.0, math.inf)
+    places = world.place + np.array([0, 1j * leg_m, 50 + 1j * leg_m])
+    (rig := boat(world)).play(Rig.get_under_way, mission=mission(rig.folder, places))
+    distance_m, bearing = next(read_ticks(rig_log(rig)))["readings"]["goal"]
+    assert (distance_m, bearing) == (pytest.approx(goal_m, abs=0.6), pytest.approx(0, abs=0.02))
 
 
 def test_a_mission_s_fence_stops_it_and_a_far_mission_never_starts(boat, tmp_path):

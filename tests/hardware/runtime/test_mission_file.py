@@ -6,7 +6,8 @@ import pytest
 import shapely
 
 from tiller.common.errors import UserError
-from tiller.hardware.runtime.mission_file import Fence, degrees_of, place_of, read_plan
+from tiller.hardware.runtime.fence import Fence
+from tiller.hardware.runtime.mission_file import degrees_of, place_of, read_plan
 
 HOME = 47.0, 8.5
 

@@ -1,4 +1,4 @@
-"""A ROS lidar's scan as the lidar in the vehicle's file would have seen it."""
+"""A scan as a lidar in another place, or at a later moment, would have seen it."""
 
 import math
 
@@ -33,9 +33,24 @@ def resampled(ranges: Array, angles: Array, grid: Array, offset: complex, min_ra
     return result
 
 
+def turned(ranges: Array, angles: Array, turn_rad: float) -> Array:
+    """The ranges along the same evenly spaced angles, once the vehicle has turned by this much.
+
+    A policy tracks things from scan to scan, so scans of uneven age would make still ones seem to move.
+    """
+    step_rad = _spacing_rad(angles)
+    if not (shift := round(math.remainder(turn_rad, math.tau) / step_rad)):
+        return ranges
+    all_round = (len(angles) + 2) * abs(step_rad) > math.tau
+    return ranges.take(np.arange(shift, shift + len(ranges)), mode="wrap" if all_round else "clip")
+
+
+def _spacing_rad(angles: Array) -> float:
+    return math.remainder(angles[1] - angles[0], math.tau) or math.tau
+
+
 def _nearest_beams(beams: Array, bearings: Array) -> tuple[Array, Array]:
     """For each bearing, the index of the nearest beam, and whether that is within one spacing of it."""
-    step = float(wrapped(beams[1:2] - beams[0])[0]) or math.tau
-    middle = (len(beams) - 1) / 2
+    step, middle = _spacing_rad(beams), (len(beams) - 1) / 2
     places = middle + wrapped(bearings - beams[0] - middle * step) / step
     return np.rint(places).clip(0, len(beams) - 1).astype(int), np.abs(places - middle) <= middle + 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.hardware.recordings.drives import room_ranges
-from tiller.hardware.drivers.ros.scan import resampled
+from tiller.hardware.estimation.resampling import resampled, turned
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -24,3 +24,10 @@ def test_a_thin_post_survives_a_coarser_grid_and_no_beam_is_made_up():
     assert moved[50] == 0.5
     assert np.isnan(moved[:24]).all()
     assert np.isposinf(moved[26:50]).all()
+
+
+@pytest.mark.parametrize("angles", [np.radians(np.arange(360)), np.linspace(2, -2, 500)])
+def test_an_old_scan_is_turned_with_the_vehicle(angles):
+    now = turned(room_ranges(0.5, 0.3, angles), angles, 0.2)
+    assert now[30:] == pytest.approx(room_ranges(0.5, 0.3, angles + 0.2)[30:], abs=0.04)
+    assert now.max() <= room_ranges(0.5, 0.3, angles).max()
