@@ -24,7 +24,7 @@ def import_box2d() -> Any:
     try:
         import Box2D
     except ImportError:
-        raise UserError("--physics full needs Box2D: run pip install Box2D, or use --physics fast") from None
+        raise UserError("the car's full physics needs Box2D: install SWIG, then pip install box2d-py") from None
     return Box2D
 
 
