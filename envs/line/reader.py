@@ -116,8 +116,11 @@ class RowReader:
     def read(self, frame: Array, tape: Tape, contrast: float = 0.0) -> Reading:
         """`contrast` is the last reading's, or 0 for the first."""
         stripes = self._stripes(self._sample(frame), tape)
-        joined = self._best_chain([it for it in stripes if it.contrast >= FADED_SHARE * contrast])
-        certain = self._is_line([it for it in joined if it.left < 1 and it.right > -1], joined)
+        joined, certain = self._line(stripes, FADED_SHARE * contrast)
+        if contrast and not certain:
+            # On a rug or a paler tile the line loses its contrast all at once, and is still surely a line.
+            faint, certain = self._line(stripes, FADED_SHARE**2 * contrast)
+            joined, contrast = (faint, 0.0) if certain else (joined, contrast)
         if certain:
             now = sorted(it.contrast for it in joined)[len(joined) // 2]
             contrast = CONTRAST_MEMORY * contrast + (1 - CONTRAST_MEMORY) * now if contrast else now
@@ -163,6 +166,10 @@ class RowReader:
             ):
                 stripes.append(Stripe(row, 1 - 2 * first / SAMPLES, 1 - 2 * last / SAMPLES, contrast))
         return stripes
+
+    def _line(self, stripes: list[Stripe], least_contrast: float) -> tuple[list[Stripe], bool]:
+        joined = self._best_chain([it for it in stripes if it.contrast >= least_contrast])
+        return joined, self._is_line([it for it in joined if it.left < 1 and it.right > -1], joined)
 
     def _best_chain(self, stripes: list[Stripe]) -> list[Stripe]:
         """Stripes in rows at most two apart, each in reach of the last, with the most contrast in all."""

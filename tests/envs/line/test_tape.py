@@ -95,3 +95,10 @@ def test_the_shipped_follower_laps_black_tape_on_a_patterned_floor():
     assert (
         evaluate(trial_for(policies.load_driver("picar-line"), **settings), 1).metrics["success_rate"].all()
     )
+
+
+def test_the_line_holds_from_a_black_floor_onto_a_pale_one():
+    pilot, white = follower("white"), TAPES["white"].rgb
+    for light in (np.where(LINE, 1.0, 0.1), 1.0):
+        pilot.act(image=floor_with(LINE, white, light))
+        assert len(pilot.markings) >= 7
