@@ -36,7 +36,7 @@ SUREST_LOGIT = 4.0  # no one step outweighs several
 EDGE_SIGHT_M = 1.4
 HALF_TAPE_M = 0.02  # the road ends at the tape's inner side
 MIN_EDGE_RAYS = 7
-MIN_EDGE_LENGTH_M = 0.3
+MIN_EDGE_LENGTH_M = 0.24
 EDGE_SHARE = 0.6  # of the tape on one side, which must lie on the line
 EDGE_TOLERANCE_M = 0.03
 MAX_EDGE_SURPRISE_RAD = 0.5  # a line further than this from the road's direction is no edge
@@ -191,7 +191,8 @@ class FloorScanner:
         if abs(angle) > MAX_EDGE_SURPRISE_RAD or on_line.sum() < max(MIN_EDGE_RAYS, EDGE_SHARE * len(points)):
             return None
         points, weights = points[on_line], 1 / ranges[on_line]
-        if np.ptp(points.real) < MIN_EDGE_LENGTH_M * self._scale:
+        steps_m = np.diff(np.sort(points.real))
+        if steps_m.sum() - steps_m.max() < MIN_EDGE_LENGTH_M * self._scale:  # any two marks lie on a line
             return None
         centre = complex(points @ weights / weights.sum())
         x, y = points.real - centre.real, points.imag - centre.imag

@@ -17,6 +17,7 @@ TESTS = [
     ("racecar", {"world": "generated-test", "route": True}, 30, 0.86),
     ("blueboat", {"world": "lake"}, 60, 0.9),
     ("car", {"world": "multiple"}, 30, 0.93),
+    ("car", {"world": "irregular", "perception": "camera"}, 6, 0.8),
     ("line", {"world": "many-curves"}, 20, 0.95),
     ("picar-line", {"world": "many-curves"}, 20, 0.95),
     ("lane", {"world": "small-loop"}, 8, 0.87),

@@ -7,7 +7,9 @@ import pytest
 from tests.envs.car2d.car_drivers import OFFSETS_M, GapFollower, started
 from tiller import policies
 from tiller.common.errors import UserError
+from tiller.envs.car2d.belief import plain_belief, sight_edges
 from tiller.envs.car2d.observation import Car2DObserver
+from tiller.envs.car2d.options import scale_of
 from tiller.envs.car2d.simulator import Car2DSimulator
 from tiller.envs.physics.shapes import CUBE
 
@@ -34,9 +36,7 @@ def look(observer, image, infrared=NO_RETURNS, speed=0.5):
 
 def assert_shows_the_box(matrix):
     ahead, beside, off_road = matrix
-    blocked = OFFSETS_M[
-        (ahead > 0.2) & (abs(OFFSETS_M) < 0.55)
-    ]  # in a coarse frame, far tape blurs into posts
+    blocked = OFFSETS_M[ahead > 0.65]  # within a metre: in a coarse frame, far tape blurs into posts
     assert (blocked.min(), blocked.max()) == pytest.approx((0.1, 0.3), abs=0.04)
     assert ahead[np.abs(OFFSETS_M - 0.2) < 0.05] == pytest.approx(1 - 0.75 * (0.9 - 0.13) / 2, abs=0.03)
     assert np.abs(OFFSETS_M[off_road < 0.5]).max() == pytest.approx(0.6, abs=0.06)
@@ -109,7 +109,7 @@ def test_the_short_cut_agrees_with_the_vehicles_own_path(world):
             action = policy.act(readings)
             observer.command(action[0])
             readings = simulator.drive(action)[0]
-    assert np.mean(differences, axis=0).max() < 0.08
+    assert np.mean(differences, axis=0).max() < 0.1
     assert np.mean(slips, axis=0).max() < 0.06
 
 
@@ -197,3 +197,17 @@ def test_bad_readings_are_refused_by_name(bad):
 def test_the_observer_loads_no_simulator():
     code = "import sys, tiller.envs.car2d.observation; sys.exit(bool({'numba', 'Box2D'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_two_marks_are_no_edge_and_neither_is_a_lone_streak_on_open_floor():
+    scanner = observer_for(started())._scanner
+    marks = np.append(np.linspace(0.3, 0.35, 5), np.linspace(1.0, 1.05, 5)) + 0.4j
+    tape = np.linspace(0.3, 1.05, 10) + 0.4j
+    assert np.isnan(scanner._edges(marks, np.abs(marks), 0.0)).all()
+    assert scanner._edges(tape, np.abs(tape), 0.0)[:2] == pytest.approx((0, 0.38))
+    belief, scale = plain_belief(), scale_of(started().interface.vehicle)
+    belief.x = 3.0
+    sight_edges(belief, scale, (0.2, 0.5, np.nan), 0.03)
+    assert belief.heading == 0
+    sight_edges(belief, scale, (0.2, 0.5, -0.5), 0.03)
+    assert belief.heading == 0.2

@@ -117,7 +117,6 @@ def test_driving_blind_fails(world):
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_observation_and_actions_suffice(world):
     assert score(GapFollower(), 24, world=world)["success_rate"] > 0.95
-    assert score(GapFollower(), 4, world=world, perception="camera", rate=20, seed=1)["success_rate"] == 1
 
 
 @pytest.mark.parametrize("physics", ["fast", "full"])
