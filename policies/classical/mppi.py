@@ -38,7 +38,7 @@ class MppiGains:
     heading: float = 1.0  # for each radian off the goal, at a path's end
     reversing: float = 5.0
     turning: float = 1.0  # for the mean square of the turn rate, as a share of its limit
-    speed: float = 2.0  # the worth of moving at all, which takes it round what blocks the straight way
+    speed: float = 4.0  # the worth of moving at all, which takes it round what blocks the straight way
 
 
 class Mppi(LidarController):
