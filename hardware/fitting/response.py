@@ -218,6 +218,8 @@ def _with_or_without_saturation(
 ) -> tuple[Problem, Solution]:
     """Commands past the file's top speed may have been cut to it, or the file may understate it."""
     solution, drive = problem.search(stated, free), problem.drive
+    if drive.turning_radius_m:
+        return _with_or_without_lock(problem, solution, stated, free)
     v, w = problem.blocks.commands.values.T
     faster = replace(drive, top_speed_mps=float((np.abs(v) + np.abs(w) * drive.wheel_arm_m).max()))
     if np.allclose(feasible(drive, v, w), feasible(faster, v, w), rtol=0.02):
@@ -227,6 +229,19 @@ def _with_or_without_saturation(
     gained = math.log(problem.noise / other.noise)
     nearer_one = abs(math.log(rival.values["speed_gain"])) < abs(math.log(solution.values["speed_gain"]))
     return (other, rival) if gained > (-CLEARLY if nearer_one else CLEARLY) else (problem, solution)
+
+
+def _with_or_without_lock(
+    problem: Problem, solution: Solution, stated: Values, free: tuple[str, ...]
+) -> tuple[Problem, Solution]:
+    """A car that turns more than it is told may also pass its file's lock, which would inflate the gain."""
+    if solution.values["turn_gain"] <= 1:
+        return problem, solution
+    other = replace(
+        problem, drive=replace(problem.drive, turning_radius_m=problem.drive.turning_radius_m / 2)
+    )
+    rival = other.search(stated, free)
+    return (other, rival) if math.log(problem.noise / other.noise) > CLEARLY else (problem, solution)
 
 
 def _unexplained(problem: Problem, values: Values) -> dict[int, str]:
@@ -298,6 +313,8 @@ def _report(problem: Problem, solution: Solution, vehicle: Vehicle, lost_axes: d
         fit.notes.append(f"the delay may be longer: the search ends at {problem.longest_delay_s:g} s")
     if problem.drive.top_speed_mps > vehicle.max_speed_mps:
         fit.notes.append(f"its wheels followed commands past max_speed_mps, {vehicle.max_speed_mps:g}")
+    if problem.drive.turning_radius_m < vehicle.turning_radius_m:
+        fit.notes.append(f"it turned tighter than its file's radius of {vehicle.turning_radius_m:.2f} m")
     for axis in problem.axes:
         samples, (name, unit) = blocks.samples[axis], QUANTITIES[axis]
         old, new = (blocks.at_samples(path, axis)[0] for path in (before, after))

@@ -37,9 +37,11 @@ def test_acceleration_limits_are_told_from_lags():
     )
 
 
-def test_a_steered_car_is_found():
-    truth = Truth(0.15, (0.3, 0.1), (1.1, 0.8), steered=True)
-    assert_found(fit_response(recorded(excitation("picar"), truth), load_vehicle("picar")), truth)
+@pytest.mark.parametrize(("name", "gains"), [("picar", (1.1, 0.8)), ("racecar", (0.85, 1.25))])
+def test_a_steered_car_is_found_even_if_it_passes_its_stated_lock(name, gains):
+    truth = Truth(0.15, (0.3, 0.3), gains, steered=True)
+    assert_found(fit := fit_response(recorded(excitation(name), truth), load_vehicle(name)), truth)
+    assert any("tighter" in it for it in fit.notes) == (gains[1] > 1)
 
 
 def test_the_held_out_part_has_no_say():
