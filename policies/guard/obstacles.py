@@ -29,7 +29,8 @@ THINNEST_M = 0.01  # beams that lie closer together than this have nothing betwe
 MOST_POINTS = 500
 CELL_RADII = 0.04  # remembered points are thinned to one a cell
 MOST_DRIFT_RADII = 0.25
-SHARPER = 1.4
+SHARPER, VAGUE = 1.4, 4.0  # times the blur that a point would have if it were seen now
+VAGUE_BLURS = 2.5
 SPARSE_BLURS = 2.0
 NOISE_SHARE = 0.75  # of a point's deviation, that is kept clear
 EXPLAINING_BINS = 5
@@ -82,12 +83,16 @@ class Obstacles:
         blur_rad = max(BIN_RAD, view.bins.spacing_rad) / 2
         traits[BLUR] = view.depths[new] * blur_rad + NOISE_SHARE * self._lidar.noise_m / np.sqrt(beams[new])
         traits[DRIFT], traits[THIN] = drift_m, np.where(view.thin[new], THIN_SCANS, math.inf)
-        # A point that was seen from afar gives way to a sharper one that lies within its blur.
+        # A point that was seen from afar gives way to a sharper one nearby. Wheels slip, so it may lie well
+        # outside its blur, and a beam that says that nothing is there outweighs so vague a sighting.
         blurs_m, sharpest_m = self._blurs_m(drift_m), ranges * blur_rad + self._lidar.noise_m / 2
-        shown = (view.depths[bins] > 0) & (ranges > self._shortest_m) & (ranges < self._horizon_m)
-        stale = (keep & shown & (blurs_m > SHARPER * sharpest_m)).nonzero()[0]
-        if len(stale) and len(fresh):
-            keep[stale] = np.abs(self._kept[stale, None] - fresh).min(axis=1) > blurs_m[stale]
+        shown = keep & (view.depths[bins] > 0) & (ranges > self._shortest_m) & (ranges < self._horizon_m)
+        stale = (shown & (blurs_m > SHARPER * sharpest_m)).nonzero()[0]
+        if len(stale):
+            vague = (blurs_m[stale] > VAGUE * sharpest_m[stale]) & (not blind)
+            nearest_m = np.abs(self._kept[stale, None] - fresh).min(axis=1, initial=math.inf)
+            keep[stale] = nearest_m > np.where(vague, VAGUE_BLURS, 1) * blurs_m[stale]
+            keep[stale] &= ~(vague & view.open[bins[stale]] & (blurs_m[stale] > self._vehicle.radius_m / 4))
         self._kept = np.concatenate([fresh, self._kept[keep]])
         self._traits = np.concatenate([traits, self._traits[:, keep]], axis=1)
         if len(self._kept) > self._thin_at:

@@ -5,14 +5,16 @@ import math
 import numpy as np
 
 from tiller.envs.core.arrays import Array, Mask
+from tiller.envs.navigate.scan import wrapped
 from tiller.envs.navigate.scan_history import BINS, Pose, View, bin_of
-from tiller.envs.vehicles import Vehicle
+from tiller.envs.vehicles import Vehicle, lidar_of
 from tiller.policies.guard.footprint import Outline
 from tiller.policies.guard.stopping import Paths
 
 CREEP_LENGTHS = 0.25  # how far it may go into unseen space, and how far in a second
 CREEP_TURN_SHARE = 0.5
 SLIVER_LENGTHS = 0.04  # of unseen space, too thin to slow for
+FOV_EDGE_RAD = math.radians(15)
 KEY_VIEWS = 24
 KEY_TURN_RAD = math.radians(25)
 NOWHERE = 1e9 + 0j
@@ -25,6 +27,11 @@ class SeenSpace:
         self.creep = CREEP_LENGTHS * vehicle.length_m, CREEP_TURN_SHARE * vehicle.max_turn_radps
         self._start = Outline(vehicle, 0.0)  # where it stood at first, which is the frame's origin
         self._skin = Outline(vehicle, SLIVER_LENGTHS * vehicle.length_m)
+        # Where the lidar looks, an unseen sliver is the shadow of a thing, and may be that thing's far side.
+        lidar, edge = lidar_of(vehicle), self._start.points
+        bearings = wrapped(np.angle(edge - complex(lidar.x_m, lidar.y_m)) - lidar.centre_rad)
+        self._watched = np.abs(bearings) < lidar.fov_rad / 2 - FOV_EDGE_RAD
+        self._probes = np.where(self._watched, edge, self._skin.points)
         self._core = Outline(vehicle, CREEP_LENGTHS * vehicle.length_m)
         self._spacing_m, self._horizon_m = vehicle.length_m / 2, horizon_m
         self._origins, self._facings = np.full(KEY_VIEWS, NOWHERE), np.ones(KEY_VIEWS, complex)
@@ -44,16 +51,18 @@ class SeenSpace:
         """Which paths from this pose keep to seen space, or under their commands only creep out of it."""
         half = len(paths.places) // 2
         places, facings = (it[-1 : half - 2 : -half, :, None] for it in paths)  # the end, and halfway
-        leaving = self._leaves(pose, places + facings * self._skin.points, self._skin)
+        probes = places + facings * self._probes
+        inside = np.where(self._watched, self._start.holds(probes), self._skin.holds(probes))
+        leaving = self._leaves(pose, probes, inside)
         if np.count_nonzero(leaving):
             creeping = leaving & (np.abs(v) <= self.creep[0] + 1e-9) & (np.abs(w) <= self.creep[1] + 1e-9)
             core = places[:, creeping] + facings[:, creeping] * self._core.points
-            leaving[creeping] = self._leaves(pose, core, self._core)
+            leaving[creeping] = self._leaves(pose, core, self._core.holds(core))
         return ~leaving
 
-    def _leaves(self, pose: Pose, probes: Array, outline: Outline) -> Mask:
+    def _leaves(self, pose: Pose, probes: Array, inside: Mask) -> Mask:
         """Which paths take a probe out of the present outline, to where no beam has passed."""
-        unseen = ~outline.holds(probes)
+        unseen = ~inside
         unseen[unseen] = self._unseen(pose.place + pose.facing * probes[unseen])
         return np.asarray(unseen.any(axis=(0, 2)))
 

@@ -263,3 +263,14 @@ def test_a_round_robot_may_spin_however_near_the_wall_is():
     robot = Robot(load_vehicle("turtlebot3"), wall(-2 - 0.135j, 2 - 0.135j))
     robot.go((0, 2.84), periods=10)
     assert robot.sent == [(0, 2.84)] * 10
+
+
+def test_a_far_sighting_that_slipping_wheels_misplace_is_no_obstacle():
+    robot = Robot(JACKAL)
+    robot.discs = [(8 + 0.1j, 0.15)]
+    robot.go((0, 0), periods=2)
+    for _ in range(40):  # it slides 0.8 m to the right as it drives, and its odometry does not know
+        robot.go((1, 0))
+        robot.place -= 0.02j
+    robot.go((1, 0), periods=60)
+    assert robot.place.real > 9
