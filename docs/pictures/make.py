@@ -26,7 +26,7 @@ FRAME_MS = 100
 UNSEEN_LEVELS = 10
 TILE_PX, TITLE_PX, GAP_PX, BANNER_FRAMES = 264, 26, 6, 50
 RETURN = (230, 60, 40)
-CURVES = ("step", "success_rate", "mean_return")
+CURVES, CURVE_POINTS = ("success_rate", "mean_return"), 60
 
 
 def trips(policy, count=1, first=0, **options):
@@ -122,10 +122,17 @@ def view(path):
 
 
 def curve(path, run):
-    rows = map(json.loads, (Path(run) / "metrics.jsonl").read_text().splitlines())
-    draw_curves(
-        [{key: row[key] for key in row if key.removeprefix("validation/") in CURVES} for row in rows], path
-    )
+    """Training episodes are pooled into a few points, and validation trials are drawn as they are."""
+    rows = [json.loads(line) for line in (Path(run) / "metrics.jsonl").read_text().splitlines()]
+    points = [
+        {key: row[key] for key in ("step", *(f"validation/{it}" for it in CURVES)) if key in row}
+        for row in rows
+    ]
+    for group in np.array_split([row for row in rows if "mean_return" in row], CURVE_POINTS):
+        if weights := [row["episodes"] for row in group]:
+            keys = [key for key in ("step", *CURVES) if key in group[0]]
+            points.append({key: np.average([row[key] for row in group], weights=weights) for key in keys})
+    draw_curves(points, path)
     shrink_png(path)
 
 
