@@ -1,7 +1,7 @@
 """Give a lane policy a lookout: a second network, in the same file, that brakes for things in the lane.
 
-The simulator knows how near such a thing is, so the lookout learns that by supervision, from the
-policy's own drives. PPO, rewarded for the same, still hit about one thing in four.
+The simulator knows how near such a thing is, so the lookout learns that by supervision. It sees one frame
+with a thing posed in it. Given several frames of a robot that brakes, it learns to watch the braking.
 """
 
 import io
@@ -26,7 +26,7 @@ from tiller.algos.toolkit.runtime.machine import keep_freed_memory
 from tiller.algos.toolkit.supervised import convolution_block, descend
 from tiller.common.errors import UserError, reported
 from tiller.common.flags import Seed, parse
-from tiller.envs.lane.options import FRAME_PX, STACKED_FRAMES, LaneOptions
+from tiller.envs.lane.options import LaneOptions
 from tiller.envs.lane.simulator import LaneSimulator
 from tiller.policies import load_driver
 from tiller.policies.file import COMMAND, PolicyFile
@@ -35,10 +35,12 @@ PREFIX = "lookout."  # of its names in the policy's graph
 ROWS = slice(12, 75)  # of a frame: from above the horizon to just ahead of the bumper
 # It starts to brake at the first nearness that it predicts, and stands at the second.
 BRAKING_FROM, STANDING_FROM = 0.15, 0.6
-STANDING_NEARNESS = (0.7, 1.6)  # where the drives that it learns from stop, so that it sees things close up
-TURN_NOISE = 0.08  # in those drives, as a share of the top turn rate
+TURN_NOISE = 0.15  # in the drives that it learns from, as a share of the top turn rate
 MASKING = 0.15
-KEPT_FRAMES = 8192
+BATCHES_A_STEP, STEPS_A_TOWN = 8, 16
+CELL_PX = 6  # of the map in which it also learns where things show
+SHOWING_LEVELS = 10  # the least change of a pixel that a thing covers
+SHOWING_WEIGHT = 8.0
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,10 @@ class Args:
     """A run folder or policy file of ppo_atari_lane.py."""
     out: Path = Path("lane.onnx")
     """The file to write."""
-    updates: PositiveInt = 7000
+    updates: PositiveInt = 5000
     """Gradient steps."""
     batch_size: PositiveInt = 64
-    """Frames in each. Twice as many robots drive."""
+    """Frames in each."""
     learning_rate: PositiveFloat = 3e-3
     """The optimiser's greatest step size."""
     seed: Seed = 1
@@ -62,55 +64,53 @@ class Args:
 class Lookout(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.convolutions = nn.Sequential(
-            PixelConvolution(STACKED_FRAMES, 32, 3, 3),
-            convolution_block(32, 48, stride=2),
-            convolution_block(48, 64, stride=2),
-            convolution_block(64, 64),
+        self.shapes = nn.Sequential(
+            PixelConvolution(1, 16, 3, 3), convolution_block(16, 40, stride=2), convolution_block(40, 40)
         )
-        self.dense = nn.Sequential(nn.Linear(64 * 6 * 7, 64), nn.ReLU(), nn.Linear(64, 1))
+        self.showing = nn.Conv2d(40, 1, 1)
+        self.scene = nn.Sequential(convolution_block(40, 48, stride=2), convolution_block(48, 48))
+        self.dense = nn.Sequential(nn.Linear(48 * 6 * 7, 64), nn.ReLU(), nn.Linear(64, 1))
 
-    def logits(self, frames: Tensor) -> Tensor:
-        maps = self.convolutions(frames[:, ROWS].contiguous())
-        logits: Tensor = self.dense(maps.permute(0, 2, 3, 1).flatten(1))
-        return logits
+    def logits(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the nearness, and of a thing's showing in each cell, from the newest of each stack."""
+        maps = self.shapes(frames[:, ROWS, :, -1:].contiguous())
+        return self.dense(self.scene(maps).permute(0, 2, 3, 1).flatten(1)), self.showing(maps)
 
     def forward(self, frames: Tensor) -> Tensor:
         """The share of the policy's command to let through."""
-        return ((STANDING_FROM - self.logits(frames).sigmoid()) / (STANDING_FROM - BRAKING_FROM)).clamp(0, 1)
+        nearness = self.logits(frames)[0].sigmoid()
+        return ((STANDING_FROM - nearness) / (STANDING_FROM - BRAKING_FROM)).clamp(0, 1)
 
 
-def drives(policy: PolicyFile, args: Args) -> Iterator[tuple[Tensor, Tensor]]:
-    """Frames and their nearness, from robots that the policy steers and the truth brakes."""
-    count, rng, vehicle = 2 * args.batch_size, np.random.default_rng(args.seed), policy.interface.vehicle
-    envs = LaneSimulator(
-        count, LaneOptions(blocking=1.0, masking=MASKING, rate=1 / policy.interface.period_s), vehicle
-    )
+def examples(policy: PolicyFile, args: Args) -> Iterator[tuple[Tensor, ...]]:
+    """Batches of frames from the policy's drives, their nearness, and the cells in which a thing shows."""
+    count, vehicle = BATCHES_A_STEP * args.batch_size, policy.interface.vehicle
+    envs = LaneSimulator(count, LaneOptions(masking=MASKING, rate=1 / policy.interface.period_s), vehicle)
     envs.reset(seed=args.seed)
-    standing = rng.uniform(*STANDING_NEARNESS, count)
+    rng, noise = np.random.default_rng(args.seed), (0, TURN_NOISE * vehicle.max_turn_radps)
     while True:
-        commands = policy.act(envs.observation) + rng.normal(
-            0, (0, TURN_NOISE * vehicle.max_turn_radps), (count, 2)
-        )
-        envs.drive(commands * (1 - envs.state["nearness"] / standing).clip(0, 1)[:, None])
-        chosen = rng.permutation(count)[: args.batch_size]
-        nearness = envs.state["nearness"][chosen].clip(0, 1).astype(np.float32)
-        yield torch.from_numpy(envs.observation["frames"][chosen]), torch.from_numpy(nearness)
+        for _ in range(STEPS_A_TOWN):
+            frames, nearness = map(torch.from_numpy, envs.posed_frames())
+            change = (frames.short() - torch.from_numpy(envs.observation["frames"][..., -1]))[:, None, ROWS]
+            # A thing also shifts the exposure, which changes every pixel a little.
+            covered = (change - change.flatten(1).median(1).values.view(-1, 1, 1, 1)).abs() > SHOWING_LEVELS
+            showing = (3 * functional.avg_pool2d(covered.float(), CELL_PX, ceil_mode=True)).clamp(max=1)
+            parts = frames[..., None], nearness.clamp(0, 1), showing
+            yield from zip(*(it.split(args.batch_size) for it in parts), strict=True)
+            envs.drive(policy.act(envs.observation) + rng.normal(0, noise, (count, 2)))
+        envs.reset()
 
 
 def fit(lookout: Lookout, policy: PolicyFile, args: Args) -> float:
-    """Returns the mean loss over the last tenth."""
-    optimizer = Optimizer((lookout.parameters(), args.learning_rate), muon=True)
-    frames = torch.empty(KEPT_FRAMES, FRAME_PX, FRAME_PX, STACKED_FRAMES, dtype=torch.uint8)
-    nearness, losses = torch.empty(KEPT_FRAMES), []
-    for update, latest in zip(trange(args.updates, disable=None), drives(policy, args), strict=False):
-        slots = (update * args.batch_size + torch.arange(args.batch_size)) % KEPT_FRAMES
-        frames[slots], nearness[slots] = latest
-        chosen = torch.randint(min((update + 1) * args.batch_size, KEPT_FRAMES), (args.batch_size,))
+    """Returns the mean loss of the nearness over the last tenth."""
+    optimizer, losses = Optimizer((lookout.parameters(), args.learning_rate), muon=True), []
+    for update, batch in zip(trange(args.updates, disable=None), examples(policy, args), strict=False):
+        frames, nearness, showing = batch
         with low_precision(frames.device):
-            logits = lookout.logits(frames.index_select(0, chosen))
-        loss = functional.binary_cross_entropy_with_logits(logits[:, 0].float(), nearness[chosen])
-        descend(optimizer, loss, (update + 1) / args.updates)
+            logits, cells = lookout.logits(frames)
+        loss = functional.binary_cross_entropy_with_logits(logits[:, 0].float(), nearness)
+        cell_loss = functional.binary_cross_entropy_with_logits(cells.float(), showing)
+        descend(optimizer, loss + SHOWING_WEIGHT * cell_loss, (update + 1) / args.updates)
         losses.append(loss.item())
     lookout.eval()
     return float(np.mean(losses[-len(losses) // 10 :]))

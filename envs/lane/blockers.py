@@ -26,6 +26,7 @@ AHEAD = (1.2, 2.0)  # where one appears
 IN_LANE, ONCOMING, VERGE = (-0.19, 0.19), (0.33, 0.55), (-0.4, -0.28)
 PAUSE_S, STAY_S, LONGEST_S = (0.0, 2.5), (1.2, 3.5), 6.0  # between two; once it is near; in all
 BURIED_M = -10.0
+POSED_SHARE, POSED_AHEAD, ANYWHERE = 0.85, (0.25, 1.15), (-0.45, 0.55)
 
 
 def blocker_parts() -> Array:
@@ -85,6 +86,26 @@ def come_and_go(
     if norm(x * tile_m - env.x, y * tile_m - env.y) > SLOWING_GAP * tile_m:
         _place(dice, slots, kinds[integer(dice, len(kinds))], x * tile_m, y * tile_m, tile_m / TILE_M)
         env.blocker_s = LONGEST_S
+
+
+@kernel
+def pose(
+    state: Array, grids: Array, parts: Array, kinds: Array, vehicle: Array, tile_m: float, nearnesses: Array
+) -> None:
+    """Put a blocker anywhere in view of most robots, for one frame, and write how near each is."""
+    for i in range(len(state)):
+        env, tiles, dice = state[i], grids[i % len(grids)], state[i].layout
+        if uniform(dice, 0, 1) < POSED_SHARE:
+            low, high = (IN_LANE, IN_LANE, IN_LANE, ONCOMING, VERGE, ANYWHERE)[integer(dice, 6)]
+            x, y, _ = lane_ahead(env, tiles, uniform(dice, *POSED_AHEAD), uniform(dice, low, high))
+            if not env.blocked:  # make room before the clutter
+                for k in range(env.part_count - 1, env.clutter_from - 1, -1):
+                    parts[i, k + BLOCKER_PARTS] = parts[i, k]
+                env.part_count += BLOCKER_PARTS
+                env.clutter_from += BLOCKER_PARTS
+            slots = parts[i, env.clutter_from - BLOCKER_PARTS : env.clutter_from]
+            _place(dice, slots, kinds[integer(dice, len(kinds))], x * tile_m, y * tile_m, tile_m / TILE_M)
+        nearnesses[i] = nearness(env, tiles, parts[i], vehicle[0], tile_m)
 
 
 @kernel

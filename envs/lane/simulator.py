@@ -11,7 +11,7 @@ from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, IDLE, RUNNING
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.lane import camera, drawing, layout, motion
-from tiller.envs.lane.blockers import BLOCKER_PARTS, blocker_parts
+from tiller.envs.lane.blockers import BLOCKER_PARTS, blocker_parts, pose
 from tiller.envs.lane.camera import FRAME_SIZE
 from tiller.envs.lane.looks import mask_lenses
 from tiller.envs.lane.objects import PART
@@ -91,6 +91,16 @@ class LaneSimulator(Simulator[LaneOptions]):
         hints = np.empty((self.num_envs, len(motion.HINTS)), np.float32)
         motion.write_hints(self.state, self.grids, self.vehicle, self.town.tile_m, hints)
         return hints
+
+    def posed_frames(self) -> tuple[Array, Array]:
+        """The latest grey frames again with new things standing in them, and the nearness of each."""
+        state, parts, nearnesses = self.state.copy(), self.parts.copy(), np.empty(self.num_envs, np.float32)
+        scene, tile_m = (state, self.grids, parts), self.town.tile_m
+        pose(*scene, self._blockers, self.vehicle, tile_m, nearnesses)
+        self.state["layout"] = state["layout"]  # so that the next things differ
+        stacks, kit = self._stacks.copy(), camera.frame_kit(threading.get_ident())
+        camera.watch(*scene, tile_m, self._lenses, kit, stacks, stacks)
+        return stacks[..., -1], nearnesses
 
     def saved_arrays(self) -> dict[str, Array]:
         return {"state": self.state, "grids": self.grids, "parts": self.parts, "stacks": self._stacks}
