@@ -146,7 +146,7 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     }
     if shared["world"] == "lake":
         return shared | {
-            "total_steps": 2_500_000,
+            "total_steps": 3_500_000,
             "learning_rate": 4e-3,
             "gamma": 0.98,
             "noise": 0.5,

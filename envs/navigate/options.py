@@ -84,7 +84,7 @@ class NavigateOptions(Options):
     obstacles: Annotated[int, Field(ge=0, le=MAX_OBSTACLES)] | None = None
     """Obstacles scattered over one of the paper's rooms. None is the room's own number."""
     open_ground: Fraction = 0.0
-    """The share of episodes on bare ground with a few loose walls, away from the world."""
+    """The share of episodes on bare ground with a few loose walls. On the lake, they are in a harbour."""
     spread: Fraction = 0.0
     """How widely delay, lag, gains, slip and sensor faults vary round the vehicle file's figures."""
     trip_length: tuple[PositiveFloat, PositiveFloat] | None = None

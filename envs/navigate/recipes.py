@@ -39,7 +39,8 @@ LAKE = MIX | {
     "speed_reward": 0.04,
     "progress_reward": 0.1,
     "turn_penalty": 0.02,
-    "margin": 0.5,
+    "margin": 0.2,
+    "open_ground": 0.45,  # harbours, whose trips are a third as long
 }
 
 

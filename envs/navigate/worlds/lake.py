@@ -12,6 +12,7 @@ from tiller.envs.core.episode import FRESH, IDLE, RUNNING
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, uniform
 from tiller.envs.navigate.state import CLEARANCE, NO_TRIP, Trips
+from tiller.envs.navigate.worlds import harbour
 from tiller.envs.navigate.worlds.layout import LESSON_SHARES
 from tiller.envs.navigate.worlds.open_ground import add_block, add_post, bound, time_for
 from tiller.envs.physics.geometry import norm, rotate
@@ -19,6 +20,7 @@ from tiller.envs.physics.scenery import Scenery
 from tiller.envs.physics.shapes import point_to_shape
 from tiller.envs.physics.weather import draw_weather, step_weather
 
+OPEN_WATER, HARBOUR = range(2)
 LEGS_M, SHORTEST_LEG_M, LONGEST_LEG_M = (50.0, 150.0), 10.0, 1000.0
 WIND_MPS, CURRENT_MPS = 6.0, 0.3
 REACH_M = 30.0  # of the lake, round the leg
@@ -58,7 +60,7 @@ OUTLINE_M = 0.2  # a return this near to a thing came from it
 def most_obstacles(leg_m: float) -> int:
     shores = 2 * (math.ceil((leg_m + 2 * REACH_M) / SHORE_RADII_M[0]) + 1) + 1
     strewn = sum(math.ceil(leg_m / it) + 1 for it in (PIER_EVERY_M, MOORING_EVERY_M, BUOY_EVERY_M))
-    return shores + strewn + MOST_UNDER_WAY
+    return max(shores + strewn + MOST_UNDER_WAY, harbour.MOST_SOLIDS)
 
 
 @kernel
@@ -78,6 +80,10 @@ def place(
         if env.phase != FRESH:
             continue
         stream = env.layout
+        env.kind = HARBOUR if rules.open_ground and uniform(stream, 0, 1) < rules.open_ground else OPEN_WATER
+        if env.kind == HARBOUR:
+            harbour.place(env, mine, vehicles[0], rules)
+            continue
         leg_m = uniform(stream, rules.shortest_leg_m, rules.longest_leg_m)
         env.trip, env.goal_x, env.deadline_s = NO_TRIP, leg_m, time_for(rules, leg_m)
         env.heading, env.drift_mps = uniform(stream, -math.pi, math.pi), SPEEDS_MPS[1]
@@ -196,7 +202,9 @@ def launch(state: Array, vehicles: Array, all_rules: Array) -> None:
     for i in range(len(state)):
         env = state[i]
         if env.phase == FRESH:
-            draw_weather(env.water, vehicles[0], env.physics, rules.wind_mps, rules.current_mps)
+            exposure = harbour.EXPOSURE if env.kind == HARBOUR else 1.0
+            wind_mps, current_mps = exposure * rules.wind_mps, exposure * rules.current_mps
+            draw_weather(env.water, vehicles[0], env.physics, wind_mps, current_mps)
             _misplace_goal(env, 0.0, 0.0)
             if rules.spread:
                 env.water.delay_s = env.drive.delay_s
@@ -205,6 +213,8 @@ def launch(state: Array, vehicles: Array, all_rules: Array) -> None:
 @kernel
 def _misplace_goal(env: Record, last_x: float, last_y: float) -> None:
     """A boat that is wrong about where it is makes for a goal that is as wrong the other way."""
+    if env.kind == HARBOUR:
+        return  # the error could put a berth inside its quay
     error = env.water.weather.gps_error
     env.aim_x = env.goal_x = env.goal_x + last_x - error[0]
     env.aim_y = env.goal_y = env.goal_y + last_y - error[1]

@@ -114,3 +114,14 @@ def test_a_boat_that_only_steers_for_the_goal_often_hits_something():
 def test_it_takes_only_a_boat_with_some_dynamics(vehicle, cause):
     with pytest.raises(UserError, match=cause):
         NavigateSimulator(1, NavigateOptions(world="lake"), vehicle)
+
+
+def test_a_harbour_is_sheltered_and_leaves_room_at_both_ends():
+    envs = afloat(200, open_ground=1.0)
+    state, radius_m = envs.state, envs.interface.vehicle.radius_m
+    assert np.hypot(*state["water"]["current"].T).max() <= 0.3 * 0.3
+    assert (state["goal_y"] == state["y"]).all() and 2 < state["obstacle_count"].mean() < 8
+    for env, shapes in zip(state, envs.shapes, strict=True):
+        for shape in shapes[: env["obstacle_count"]]:
+            ends = (env["x"], env["y"]), (env["goal_x"], env["goal_y"])
+            assert min(point_to_shape(shape, *end) for end in ends) > radius_m
