@@ -18,7 +18,7 @@ from tiller.benchmarks.view import decide
 from tiller.common.plots import draw_curves
 from tiller.envs.core.episode import Outcome
 from tiller.envs.evaluation import evaluate, replay, trial_for
-from tiller.envs.render.chart import BACKGROUND, MAP_PX, OBSTACLE, WAKE
+from tiller.envs.render.chart import BACKGROUND, MAP_PX, OBSTACLE, WAKE, WATER
 from tiller.policies.overlay import overlay
 
 HERE = Path(__file__).parent
@@ -70,6 +70,7 @@ def steadied(frames):
     held = np.asarray(frames[0])
     for frame in map(np.asarray, frames):
         changed = np.abs(frame.astype(int) - held).max(axis=2, keepdims=True) > UNSEEN_LEVELS
+        changed |= (frame == WATER).all(axis=2, keepdims=True)  # or moving lines leave ghosts on a chart
         held = np.where(changed, frame, held)
         yield Image.fromarray(held)
 
@@ -176,7 +177,7 @@ PICTURES = {
     "route.gif": lambda path: save_gif(route(MAP_PX), path, colours=16),
     "car2d.gif": lambda path: save_gif(film("car", 10, 4, 45), path),
     "line.gif": lambda path: save_gif(film("line", 0, 2, 45, skip=40, world="many-curves"), path, 640),
-    "lane.gif": lambda path: save_gif(film("lane", 4, 1, 30, skip=4, world="loops"), path, 600),
+    "lane.gif": lambda path: save_gif(film("lane", 4, 1, 30, skip=24, world="loops"), path, 600),
     "trips.png": lambda path: sheet(trips("usv", 4, first=1, world="scene4"), "", path),
     "worlds.png": worlds,
     "failures.png": failures,
