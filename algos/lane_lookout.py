@@ -29,17 +29,20 @@ from tiller.common.flags import Seed, parse
 from tiller.envs.lane.options import LaneOptions
 from tiller.envs.lane.simulator import LaneSimulator
 from tiller.policies import load_driver
-from tiller.policies.file import COMMAND, PolicyFile
+from tiller.policies.file import COMMAND, MEMORY, NEXT_MEMORY, PolicyFile
 
 PREFIX = "lookout."  # of its names in the policy's graph
 ROWS = slice(12, 75)  # of a frame: from above the horizon to just ahead of the bumper
-# It starts to brake at the first nearness that it predicts, and stands at the second.
-BRAKING_FROM, STANDING_FROM = 0.15, 0.6
+# The command is scaled by the nearness that it predicts. In doubt it creeps, for a better look.
+BRAKING, CREEPING = (0.15, 0.4), (0.65, 0.8)  # from where each falls, and where it reaches zero
+CREEP_SHARE = 0.15
+KEPT_SHARE = 0.8  # of a nearness, at the next decision. In a bend, a thing slips out of view
 TURN_NOISE = 0.15  # in the drives that it learns from, as a share of the top turn rate
 MASKING = 0.15
 BATCHES_A_STEP, STEPS_A_TOWN = 8, 16
 CELL_PX = 6  # of the map in which it also learns where things show
 SHOWING_LEVELS = 10  # the least change of a pixel that a thing covers
+FEWEST_SHOWING_PIXELS = 4
 SHOWING_WEIGHT = 8.0
 
 
@@ -51,7 +54,7 @@ class Args:
     """A run folder or policy file of ppo_atari_lane.py."""
     out: Path = Path("lane.onnx")
     """The file to write."""
-    updates: PositiveInt = 5000
+    updates: PositiveInt = 7000
     """Gradient steps."""
     batch_size: PositiveInt = 64
     """Frames in each."""
@@ -76,10 +79,11 @@ class Lookout(nn.Module):
         maps = self.shapes(frames[:, ROWS, :, -1:].contiguous())
         return self.dense(self.scene(maps).permute(0, 2, 3, 1).flatten(1)), self.showing(maps)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        """The share of the policy's command to let through."""
-        nearness = self.logits(frames)[0].sigmoid()
-        return ((STANDING_FROM - nearness) / (STANDING_FROM - BRAKING_FROM)).clamp(0, 1)
+    def forward(self, frames: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The share of the policy's command to let through, and the nearness to remember."""
+        nearness = torch.maximum(self.logits(frames)[0].sigmoid(), KEPT_SHARE * memory)
+        fast, slow = (((end - nearness) / (end - start)).clamp(0, 1) for start, end in (BRAKING, CREEPING))
+        return torch.maximum(fast, CREEP_SHARE * slow), nearness
 
 
 def examples(policy: PolicyFile, args: Args) -> Iterator[tuple[Tensor, ...]]:
@@ -95,7 +99,9 @@ def examples(policy: PolicyFile, args: Args) -> Iterator[tuple[Tensor, ...]]:
             # A thing also shifts the exposure, which changes every pixel a little.
             covered = (change - change.flatten(1).median(1).values.view(-1, 1, 1, 1)).abs() > SHOWING_LEVELS
             showing = (3 * functional.avg_pool2d(covered.float(), CELL_PX, ceil_mode=True)).clamp(max=1)
-            parts = frames[..., None], nearness.clamp(0, 1), showing
+            # What does not show would teach it to brake in every bend.
+            visible = covered.sum((1, 2, 3)) >= FEWEST_SHOWING_PIXELS
+            parts = frames[..., None], nearness.clamp(0, 1) * visible, showing
             yield from zip(*(it.split(args.batch_size) for it in parts), strict=True)
             envs.drive(policy.act(envs.observation) + rng.normal(0, noise, (count, 2)))
         envs.reset()
@@ -122,10 +128,10 @@ def attach(lookout: Lookout, policy: PolicyFile, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             lookout,
-            (blank,),
+            (blank, torch.zeros(2, 1)),
             exported,  # type: ignore[arg-type]
-            input_names=["frames"],
-            dynamic_axes={"frames": {0: "batch"}},
+            input_names=["frames", MEMORY],
+            dynamic_axes={"frames": {0: "batch"}, MEMORY: {0: "batch"}},
             opset_version=OPSET,
             dynamo=False,
         )
@@ -134,9 +140,12 @@ def attach(lookout: Lookout, policy: PolicyFile, path: Path) -> None:
     ).graph
     model, unbraked = onnx.load(policy.path), PREFIX + COMMAND
     next(node for node in model.graph.node if COMMAND in node.output).output[0] = unbraked
-    model.graph.node.extend(
-        [*brake.node, onnx.helper.make_node("Mul", [unbraked, brake.output[0].name], [COMMAND])]
-    )
+    share, nearness = (it.name for it in brake.output)
+    model.graph.node.extend(brake.node)
+    model.graph.node.append(onnx.helper.make_node("Mul", [unbraked, share], [COMMAND]))
+    model.graph.node.append(onnx.helper.make_node("Identity", [nearness], [NEXT_MEMORY]))
+    for ports, name in ((model.graph.input, MEMORY), (model.graph.output, NEXT_MEMORY)):
+        ports.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", 1]))
     model.graph.initializer.extend(brake.initializer)
     save_policy(model, policy.interface, path)
 

@@ -26,7 +26,7 @@ AHEAD = (1.2, 2.0)  # where one appears
 IN_LANE, ONCOMING, VERGE = (-0.19, 0.19), (0.33, 0.55), (-0.4, -0.28)
 PAUSE_S, STAY_S, LONGEST_S = (0.0, 2.5), (1.2, 3.5), 6.0  # between two; once it is near; in all
 BURIED_M = -10.0
-POSED_SHARE, POSED_AHEAD, ANYWHERE = 0.85, (0.25, 1.15), (-0.45, 0.55)
+POSED_SHARE, POSED_AHEAD, ANYWHERE = 0.85, (0.18, 1.1), (-0.45, 0.55)
 
 
 def blocker_parts() -> Array:

@@ -17,13 +17,23 @@ def test_the_file_gives_the_policys_command_scaled_by_the_lookout(tmp_path):
     )
     policy, lookout = PolicyFile(tmp_path / "a.onnx"), lane_lookout.Lookout()
     lane_lookout.fit(lookout, policy, lane_lookout.Args("", updates=2, batch_size=2))
-    lookout.dense[-1].bias.data.fill_(-0.5)
+    lookout.dense[-1].bias.data.fill_(-1.1)
     lane_lookout.attach(lookout, policy, tmp_path / "b.onnx")
-    shares = lookout(torch.from_numpy(readings["frames"])).detach().numpy()
+    shares = lookout(torch.from_numpy(readings["frames"]), torch.zeros(3, 1))[0].detach().numpy()
     assert ((shares > 0) & (shares < 1)).all()
-    np.testing.assert_allclose(
-        PolicyFile(tmp_path / "b.onnx").act(readings), shares * policy.act(readings), atol=1e-4
-    )
+    braking = PolicyFile(tmp_path / "b.onnx")
+    braking.reset(np.ones(3, bool))
+    np.testing.assert_allclose(braking.act(readings), shares * policy.act(readings), atol=1e-4)
+
+
+def test_posing_things_shows_them_and_leaves_the_drive_as_it_was():
+    envs = TASKS["lane"].make_batch(64)
+    before = envs.reset(seed=0)[0]["frames"].copy()
+    parts = envs.parts.tobytes()
+    frames, nearness = envs.posed_frames()
+    changed = (frames != before[..., -1]).any(axis=(1, 2))
+    assert 10 < (nearness > 0).sum() < changed.sum() < 64 and changed[nearness > 0].mean() > 0.8
+    assert envs.parts.tobytes() == parts and (envs.observation["frames"] == before).all()
 
 
 @pytest.mark.parametrize(
