@@ -31,14 +31,14 @@ WIDEST_BEARING_DEG = 60
 # A ray's fall for each metre ahead. Steps are even near the horizon, and even in log range well below it.
 STEEPEST_FALL, HIGHEST_RISE, EVEN_FALL = 1.9, 0.2, 0.25
 BLOCKED_LOGIT = 0.5  # training weighs obstacles above floor, which this takes back
-TAPED_LOGIT = -1.0  # distant tape covers only part of a step
+TAPED_LOGIT = 0.2  # with less, the edges of tiles pass for tape
 SUREST_LOGIT = 4.0  # no one step outweighs several
 EDGE_SIGHT_M = 1.4
 HALF_TAPE_M = 0.02  # the road ends at the tape's inner side
 MIN_EDGE_RAYS = 7
 MIN_EDGE_LENGTH_M = 0.24
 EDGE_SHARE = 0.6  # of the tape on one side, which must lie on the line
-EDGE_TOLERANCE_M = 0.03
+EDGE_TOLERANCE_M = 0.02
 MAX_EDGE_SURPRISE_RAD = 0.5  # a line further than this from the road's direction is no edge
 NO_SIGHTING = (math.nan, math.nan, math.nan)
 
