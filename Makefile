@@ -19,7 +19,7 @@ demo: $(READY)
 	$(BIN)/python benchmarks/demo.py $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(READY) links
 	$(BIN)/ruff check .

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from tiller.common.errors import UserError
 from tiller.common.files import atomic
 
 PANEL_INCHES = (4.2, 3.0)
-CURVE_INCHES = (3.6, 2.6)
+CURVE_INCHES, CURVE_POINTS = (3.6, 2.6), 100
 OUTCOME_CURVES = ("success_rate", "collision_rate", "timeout_rate", "mean_return", "mean_time", "lesson")
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 DOTS_PER_INCH = 110
@@ -74,7 +75,7 @@ def draw_curves(rows: Sequence[dict[str, float]], path: Path) -> None:
     with figure(path, max(len(names), 1), 4, CURVE_INCHES) as panels:
         for panel, name in zip(panels, names, strict=False):
             for key, label in ((name, "training"), (f"validation/{name}", "validation")):
-                if points := [(row["step"] / 1e6, row[key]) for row in rows if key in row]:
+                if points := _pooled([row for row in rows if key in row], key):
                     marker = "." if len(points) == 1 else ""
                     panel.plot(*zip(*points, strict=True), label=label, linewidth=1, marker=marker)
             title = name.removeprefix("train/").replace("_", " ")
@@ -87,6 +88,17 @@ def draw_curves(rows: Sequence[dict[str, float]], path: Path) -> None:
                 panel.set_ylim(max(panel.get_ylim()[0], -1), 1)
         if len(panels[0].lines) > 1:
             panels[0].legend()
+
+
+def _pooled(rows: list[dict[str, float]], key: str) -> list[tuple[float, float]]:
+    """Millions of steps, and the mean, of neighbouring rows. A row of few episodes is mostly luck."""
+    size, points = math.ceil(len(rows) / CURVE_POINTS) or 1, []
+    for first in range(0, len(rows), size):
+        group = rows[first : first + size]
+        weights = [(row.get("episodes") or 1) if key in OUTCOME_CURVES else 1 for row in group]
+        steps, value = (fmean([row[it] for row in group], weights) for it in ("step", key))
+        points.append((steps / 1e6, value))
+    return points
 
 
 def share_axis(panel: Any, whole: float = 100) -> None:

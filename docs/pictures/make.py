@@ -18,15 +18,14 @@ from tiller.benchmarks.view import decide
 from tiller.common.plots import draw_curves
 from tiller.envs.core.episode import Outcome
 from tiller.envs.evaluation import evaluate, replay, trial_for
-from tiller.envs.render.chart import BACKGROUND, MAP_PX, OBSTACLE, WAKE, WATER
+from tiller.envs.render.chart import BACKGROUND, MAP_PX, WATER
 from tiller.policies.overlay import overlay
 
 HERE = Path(__file__).parent
 FRAME_MS = 100
 UNSEEN_LEVELS = 10
 TILE_PX, TITLE_PX, GAP_PX, BANNER_FRAMES = 264, 26, 6, 50
-RETURN = (230, 60, 40)
-CURVES, CURVE_POINTS = ("success_rate", "mean_return"), 60
+CURVES = ("success_rate", "mean_return")
 
 
 def trips(policy, count=1, first=0, **options):
@@ -44,25 +43,11 @@ def film(policy, episode, stride, frames=None, skip=0, draw=lambda simulator: si
     return [Image.fromarray(draw(simulator)) for _ in islice(shown, frames)]
 
 
-def from_above(size_px=MAP_PX, zoom=1.0, colour=OBSTACLE, shift=0.0):
-    """A Navigate frame with the lidar's returns as dots, which is clearer and smaller than its beams."""
-    wake, cut_px = [], round(size_px * (zoom - 1) / 2)
-
-    def draw(simulator):
-        env, vehicle = simulator.state[0], simulator.interface.vehicle
-        chart = simulator.chart(0, size_px + 2 * cut_px)
-        chart.shapes(simulator.shapes[0, : env["shape_count"]], colour)
-        wake.append((env["x"], env["y"]))
-        facing, ranges = complex(env["cos"], env["sin"]), simulator.true_ranges(0, simulator.angles)
-        returns = complex(*wake[-1]) + facing * (vehicle.lidar.x_m + ranges * np.exp(1j * simulator.angles))
-        returns = returns[ranges < vehicle.lidar.range_m]
-        chart.lines(np.stack([returns.real, returns.imag], axis=1)[:, None].repeat(2, axis=1), RETURN, 2)
-        chart.lines(np.array([wake]), WAKE, 2)
-        chart.vehicle(env, vehicle)
-        corner_px = cut_px - round(shift * size_px)
-        return chart.image[corner_px : corner_px + size_px, corner_px : corner_px + size_px]
-
-    return draw
+def from_above(size_px=MAP_PX, zoom=1.0, shift=0.0):
+    """The middle of a Navigate frame, without its panel."""
+    cut_px = round(size_px * (zoom - 1) / 2)
+    kept = slice(cut_px - round(shift * size_px), cut_px - round(shift * size_px) + size_px)
+    return lambda simulator: simulator.from_above(0, size_px + 2 * cut_px).image[kept, kept]
 
 
 def steadied(frames):
@@ -123,17 +108,9 @@ def view(path):
 
 
 def curve(path, run):
-    """Training episodes are pooled into a few points, and validation trials are drawn as they are."""
     rows = [json.loads(line) for line in (Path(run) / "metrics.jsonl").read_text().splitlines()]
-    points = [
-        {key: row[key] for key in ("step", *(f"validation/{it}" for it in CURVES)) if key in row}
-        for row in rows
-    ]
-    for group in np.array_split([row for row in rows if "mean_return" in row], CURVE_POINTS):
-        if weights := [row["episodes"] for row in group]:
-            keys = [key for key in ("step", *CURVES) if key in group[0]]
-            points.append({key: np.average([row[key] for row in group], weights=weights) for key in keys})
-    draw_curves(points, path)
+    kept = "step", "episodes", *CURVES, *(f"validation/{it}" for it in CURVES)
+    draw_curves([{key: row[key] for key in kept if key in row} for row in rows], path)
     shrink_png(path)
 
 
@@ -152,7 +129,7 @@ def banner(path):
     def camera(simulator):
         return simulator.photograph(0, 2 * TILE_PX, 3 * TILE_PX // 2)
 
-    lake = from_above(TILE_PX, 1.7, None)
+    lake = from_above(TILE_PX, 1.7)
     films = {
         "Jackal in a crowd": crowd(TILE_PX),
         "Jackal on a planned route": route(TILE_PX),

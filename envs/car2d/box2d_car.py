@@ -24,7 +24,9 @@ def import_box2d() -> Any:
     try:
         import Box2D
     except ImportError:
-        raise UserError("the car's full physics needs Box2D: install SWIG, then pip install box2d-py") from None
+        raise UserError(
+            "the car's full physics needs Box2D: install SWIG, then pip install box2d-py"
+        ) from None
     return Box2D
 
 

@@ -30,6 +30,7 @@ from tiller.envs.render.chart import BEAM, GOAL, MAP_PX, WAKE, Chart
 from tiller.envs.vehicles import Vehicle, as_record, lidar_of
 
 CELL_RADII = 3.5  # the side of a cell of the scenery's index
+MOST_DRAWN_BEAMS = 60  # more would hide the world, so only their ends are drawn
 
 
 class NavigateSimulator(Simulator[NavigateOptions]):
@@ -209,24 +210,32 @@ class NavigateSimulator(Simulator[NavigateOptions]):
         chart = Chart(corners.ravel(), size_px)
         chart.scenery(self.world.site.segments, self.world.site.discs)
         if self.routing and len(route := self.routing.routes.points(index)):
-            chart.lines(route.view(float).reshape(1, -1, 2), GOAL)
+            chart.lines(np.stack([route.real, route.imag], axis=1)[None], GOAL)
         chart.shapes(self.shapes[index, : env["shape_count"]])
         chart.disc(np.array([env["goal_x"], env["goal_y"]]), env["goal_radius_m"], GOAL, 2)
         return chart
 
-    def draw(self, index: int) -> Array:
-        env, vehicle, chart = self.state[index], self.interface.vehicle, self.chart(index)
+    def from_above(self, index: int, size_px: int = MAP_PX) -> Chart:
+        """The chart, with the vehicle, its wake and what its lidar meets."""
+        env, vehicle, chart = self.state[index], self.interface.vehicle, self.chart(index, size_px)
         if self._wake[0] != env["index"] or not env["steps"]:
             self._wake = int(env["index"]), []
         self._wake[1].append((env["x"], env["y"]))
-        lidar, angles = lidar_of(vehicle), self.angles[:: -(-len(self.angles) // 90)]
+        lidar, ranges = lidar_of(vehicle), self.true_ranges(index, self.angles)
         facing = complex(env["cos"], env["sin"])
         origin = complex(env["x"], env["y"]) + facing * complex(lidar.x_m, lidar.y_m)
-        ends = origin + facing * np.exp(1j * angles) * self.true_ranges(index, angles)
-        beams = np.stack([np.full_like(ends, origin), ends], axis=1)
-        chart.lines(np.stack([beams.real, beams.imag], axis=2), BEAM)
+        ends = origin + facing * np.exp(1j * self.angles) * ranges
+        if len(ends) <= MOST_DRAWN_BEAMS:
+            beams, thickness = np.stack([np.full_like(ends, origin), ends], axis=1), 1
+        else:
+            beams, thickness = ends[ranges < lidar.range_m, None].repeat(2, axis=1), 2
+        chart.lines(np.stack([beams.real, beams.imag], axis=2), BEAM, thickness)
         chart.lines(np.array([self._wake[1]]), WAKE, 2)
         chart.vehicle(env, vehicle)
+        return chart
+
+    def draw(self, index: int) -> Array:
+        chart = self.from_above(index)
         image = self.observation["image"][index] if self._lens else None
         return drawing.compose(chart, self.observation["lidar"][index], image, self.caption(index))
 

@@ -245,3 +245,8 @@ def test_the_demo_is_a_gif_without_a_display(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     demo.show(demo.Args(episodes=1, gif=tmp_path / "demo.gif"))
     assert Image.open(tmp_path / "demo.gif").n_frames > 20
+
+
+def test_a_route_is_drawn_in_its_video(tmp_path):
+    measured("--policy jackal --world field --route --episodes 1 --video", tmp_path / "route.gif")
+    assert Image.open(tmp_path / "route.gif").n_frames > 5
