@@ -107,6 +107,7 @@ def restored(path: Path) -> FloorNetwork:
     network = FloorNetwork().eval()
     for layers in network.modules():
         if isinstance(layers, nn.Sequential) and isinstance(layers[1], nn.BatchNorm2d):
+            assert isinstance(layers[0], nn.Conv2d)
             layers[0], layers[1] = fuse_conv_bn_eval(layers[0], layers[1]), nn.Identity()
     graph = onnx.load(path).graph
     constants = {it.name: torch.tensor(onnx.numpy_helper.to_array(it)) for it in graph.initializer}

@@ -16,6 +16,6 @@ def convolution_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 
 def descend(optimizer: Optimizer, loss: Tensor, progress: float) -> None:
     """One step, at a rate that rises, holds, and falls to nothing as progress goes from 0 to 1."""
     optimizer.zero_grad()
-    loss.backward()  # type: ignore[no-untyped-call]
+    loss.backward()
     nn.utils.clip_grad_norm_(optimizer.parameters, MAX_GRAD_NORM)
     optimizer.step(min(progress / WARM_UP_SHARE, 1.0, (1 - progress) / COOLING_SHARE))

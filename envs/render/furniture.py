@@ -173,7 +173,8 @@ def wall(dice: Random, middle: complex, angle: float, half_m: float) -> list[Pri
             (dice.uniform(0.2, 0.6), 0.04),
         )
         if dice.random() < 0.35:
-            daylight = Surface(*(dice.uniform(2, 12) * it for it in (0.9, 0.95, 1.0)))
+            red, green, blue = (dice.uniform(2, 12) * it for it in (0.9, 0.95, 1.0))
+            daylight = Surface(red, green, blue)
             parts.append(prism(SOLID, spot, halves, angle, (dice.uniform(0.3, 1), 2.1), daylight))
         else:
             parts.append(prism(SOLID, spot, halves, angle, (0, 2.0), any_surface(dice)))

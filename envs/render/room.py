@@ -77,8 +77,8 @@ def lit_room(dice: Random, floor: Surface, things: list[Prism], middle: complex,
         return middle + reach_m * complex(dice.uniform(-1, 1), dice.uniform(-1, 1))
 
     towards = cmath.rect(dice.uniform(0.1, 0.7), dice.uniform(-math.pi, math.pi))
-    shades = dice.uniform(0.3, 0.9), dice.choice((0, 0.3, 0.6)), dice.choice((0, 0, 0.2, 0.6, 1.5))
-    light = Light(towards.real, towards.imag, *map(float, shades), dice.choice((6.0, 10.0, 40.0)))
+    shades = dice.uniform(0.3, 0.9), dice.choice((0.0, 0.3, 0.6)), dice.choice((0.0, 0.0, 0.2, 0.6, 1.5))
+    light = Light(towards.real, towards.imag, *shades, dice.choice((6.0, 10.0, 40.0)))
     extras = _shadows(dice, things, -towards / abs(towards)) if dice.random() < 0.85 else []
     for _ in range(round(dice.choice((0, 0, 0.3, 1.0)) * reach_m**2)):
         halves = log_uniform(dice, 0.15, 1.2), log_uniform(dice, 0.04, 0.6)
@@ -165,7 +165,7 @@ def _in_view(room: Room, lens: Lens, eye: Eye) -> Array:
     outside_m = np.abs(places.imag) * math.cos(half_rad) - places.real * math.sin(half_rad)
     kept = outside_m < prisms["half_x"] + prisms["half_y"]
     kept[:2] = True
-    return np.asarray(prisms.view((np.float32, len(PRISM)))[kept].view(PRISM)[:, 0])
+    return np.asarray(prisms.view((np.float32, len(PRISM.names or ())))[kept].view(PRISM)[:, 0])
 
 
 def _panorama(

@@ -43,7 +43,7 @@ class Sensor:
         gains = np.sqrt(np.multiply(self.balance, self.exposure / (metered + 1e-3)))
         mix = (self.saturation * np.eye(3) + (1 - self.saturation) / 3) * gains * 255 * self.contrast
         black = np.full((3, 1), 255 * (1 - self.contrast) * self.exposure**0.5 / 2)
-        levels = cv2.transform(cv2.sqrt(cv2.max(light, (0.0,) * 4)), np.hstack([mix, black]))  # type: ignore[call-overload]
+        levels = cv2.transform(cv2.sqrt(cv2.max(light, (0.0,) * 4)), np.hstack([mix, black]))
         noise = _noise(light.size)[frame_number * 613 % NOISE_STARTS :][: light.size].reshape(light.shape)
         return cv2.addWeighted(levels, 1, noise, self.noise, 0, dtype=cv2.CV_8U)
 

@@ -85,7 +85,7 @@ def _clutter(dice: Dice) -> Array:
             float(dice.choice((0, 0, 0, 20, 65))),
         )
         if dice.random() < 0.25:
-            cv2.ellipse(picture, box, colour.tolist(), -1)  # type: ignore[call-overload]
+            cv2.ellipse(picture, box, colour.tolist(), -1)  # type: ignore[arg-type]
         else:
             cv2.fillConvexPoly(picture, cv2.boxPoints(box).astype(np.int32), colour.tolist())  # type: ignore[arg-type]
     return picture

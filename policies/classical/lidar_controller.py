@@ -74,8 +74,9 @@ class LidarController(ABC):
         v, w = readings["velocity"][rows].T[..., None].astype(np.float64)
         returns, goal = self._returns(readings["ranges"][rows]), distance * np.exp(1j * bearing)
         velocity: Velocity = v, w, -self.drive.slip_s * v * w
+        sent_v, sent_w = self._sent[rows].T[..., None]
         in_flight = [
-            (*self._sent[rows, age].T[..., None], min(self.drive.delay_s - age * period_s, period_s))
+            (sent_v[age], sent_w[age], min(self.drive.delay_s - age * period_s, period_s))
             for age in reversed(range(self._sent.shape[1]))
             if self.drive.delay_s - age * period_s > 1e-6
         ]
@@ -137,7 +138,7 @@ class LidarController(ABC):
                 it[:, ::2].reshape(len(it), len(left), -1, 1) for it in paths
             )  # braking straight
             gaps_m = least_gaps(vehicle, (returns[left, None] - places) * facings.conj())
-            safe = (gaps_m >= least_m[left, None]).all(axis=2)
+            safe = np.asarray((gaps_m >= least_m[left, None]).all(axis=2))
             found = safe.any(axis=1)
             commands[left[found]] = np.stack(tried, axis=2)[found, safe.argmax(axis=1)[found]]
             if not len(left := left[~found]):

@@ -23,8 +23,9 @@ from tiller.envs.navigate.scan_history import (
 )
 from tiller.envs.vehicles import Vehicle
 
-BLUR, DRIFT, THIN = range(3)  # a point's traits: its blur and the drift when seen, and its scans to live
-THIN_SCANS = 30
+# A point's blur and the drift when it was seen, its scans to live, and whether it may be a ghost.
+BLUR, DRIFT, THIN, LONE = TRAITS = range(4)
+THIN_SCANS, GHOST_SCANS = 30, 2
 THINNEST_M = 0.01  # beams that lie closer together than this have nothing between them
 MOST_POINTS = 500
 CELL_RADII = 0.04  # remembered points are thinned to one a cell
@@ -50,7 +51,7 @@ class Obstacles:
         inner_m = min(vehicle.length_m, vehicle.width_m) / 2 - math.hypot(lidar.x_m, lidar.y_m)
         self._has_blind_ring = lidar.min_range_m > inner_m
         self._shortest_m = lidar.min_range_m + history.surface_m  # a nearer surface may give no range
-        self._kept, self._traits = np.zeros(0, complex), np.zeros((3, 0))
+        self._kept, self._traits = np.zeros(0, complex), np.zeros((len(TRAITS), 0))
         self._thin_at = MOST_POINTS
         self._walked_s = deque([-math.inf] * COMPANY_SCANS, COMPANY_SCANS)  # when things were seen to move
         self._beams: Beams | None = None
@@ -79,10 +80,15 @@ class Obstacles:
         earlier[bins[again]] = self._kept[again]
         new = beams.nonzero()[0]
         fresh = np.where(np.abs(earlier - fresh) < surface_m, (earlier + fresh) / 2, fresh)[new]
-        traits = np.empty((3, len(new)))
+        traits = np.zeros((len(TRAITS), len(new)))
         blur_rad = max(BIN_RAD, view.bins.spacing_rad) / 2
         traits[BLUR] = view.depths[new] * blur_rad + NOISE_SHARE * self._lidar.noise_m / np.sqrt(beams[new])
         traits[DRIFT], traits[THIN] = drift_m, np.where(view.thin[new], THIN_SCANS, math.inf)
+        # Dust and edges give returns that are thin, and are never seen twice.
+        if len(thin := view.thin[new].nonzero()[0]):
+            traits[LONE, thin] = (
+                np.abs(fresh[thin, None] - self._kept).min(axis=1, initial=math.inf) > surface_m
+            )
         # A point that was seen from afar gives way to a sharper one nearby. Wheels slip, so it may lie well
         # outside its blur, and a beam that says that nothing is there outweighs so vague a sighting.
         blurs_m, sharpest_m = self._blurs_m(drift_m), ranges * blur_rad + self._lidar.noise_m / 2
@@ -140,6 +146,8 @@ class Obstacles:
         watched = view.depths[bins] > 0
         unshown = keep & watched & (np.abs(behind_m) >= history.surface_m)
         keep &= (near & ~returning[bins]) | ~unshown | (self._traits[THIN] > 0)
+        ghosts = (self._traits[LONE] > 0) & (self._traits[THIN] <= THIN_SCANS - GHOST_SCANS)
+        keep &= ~(ghosts & unshown & (not blind))
         keep &= (ranges < 3 * self._horizon_m) | (watched & (ranges < self._lidar.range_m))
         lost = (unshown & keep).nonzero()[0]
         if len(lost):

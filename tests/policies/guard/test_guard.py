@@ -274,3 +274,12 @@ def test_a_far_sighting_that_slipping_wheels_misplace_is_no_obstacle():
         robot.place -= 0.02j
     robot.go((1, 0), periods=60)
     assert robot.place.real > 9
+
+
+@pytest.mark.parametrize("silence", [math.inf, 0.0])
+def test_a_return_that_is_never_seen_again_is_forgotten(silence):
+    robot = Robot(CART, wall(-9 + 1j, 9 + 1j), too_far=silence)
+    ahead = np.abs(robot.angles).argmin()
+    robot.go((0, 0), fault=lambda ranges, _: np.where(np.arange(360) == ahead, 0.6, ranges))
+    robot.go((0.5, 0), 40)
+    assert robot.place.real > 1.6
