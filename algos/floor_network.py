@@ -17,6 +17,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from tqdm import trange
 
 from tiller.algos.toolkit.floor_examples import examples
+from tiller.algos.toolkit.layers import polyak_update
 from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import low_precision
 from tiller.algos.toolkit.runtime.machine import keep_freed_memory
@@ -53,7 +54,7 @@ class Args:
     narrow_weight: PositiveFloat = 3.0
     """What is added to the weight of a narrow obstacle's cells."""
     init_from: Path | None = None
-    """A file of this script's to go on from, at a quarter of the learning rate."""
+    """A file to go on from, at a quarter of the learning rate. The result is averaged with it."""
     seed: NonNegativeInt = 1
     """For the rooms and the weights."""
 
@@ -179,6 +180,8 @@ def train(args: Args) -> float:
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     views, labels = map(torch.from_numpy, examples(args.views, 2 * args.seed))
     fit(network, views, labels, args)
+    if args.init_from:  # the mean of the two makes fewer wild mistakes than either
+        polyak_update(network, restored(args.init_from), 0.5)
     save(network, args.out)
     views, labels = map(torch.from_numpy, examples(min(args.views, TEST_VIEWS), 2 * args.seed + 1))
     with torch.no_grad():

@@ -18,6 +18,7 @@ from tiller.envs.vehicles import Camera, camera_of, rangers_of
 STOP = np.array([0.0, 0.0, 1.0])
 IMPOSSIBLE_SPEED = 4.0  # times the top speed
 RESTING_SHARE = 0.2  # of the top speed
+AGREEMENT_SHARE = 0.35  # of the range, between a ranger's return and a foot that the camera shows
 MIN_BLOCKING_RAYS = 3  # at the bumper even a pencil spans more, so fewer are a mistake
 
 
@@ -86,7 +87,14 @@ class Car2DObserver(Observer):
             rangers.x_m + rangers.min_range_m * math.cos(rangers.yaw_rad), self._vehicle.length_m / 2
         )
         blocking = (feet.real < span_m) & (np.abs(feet.imag) < self._vehicle.width_m / 2)
-        return "the camera shows an obstacle at the bumper" if blocking.sum() >= MIN_BLOCKING_RAYS else None
+        if blocking.sum() >= MIN_BLOCKING_RAYS:
+            return "the camera shows an obstacle at the bumper"
+        # A plain face so close can pass for a rug. The camera then has floor where a ranger has a return.
+        if self._belief.x < self._vehicle.length_m / 4:
+            for echo in filter(cmath.isfinite, self._returns(*infrared)):
+                if not (np.abs(feet - echo) < AGREEMENT_SHARE * abs(echo)).any():
+                    return "a ranger shows what the camera does not, perhaps an obstacle at the bumper"
+        return None
 
     def _returns(self, left: float, right: float) -> list[complex]:
         rangers = self._rangers

@@ -31,7 +31,7 @@ WIDEST_BEARING_DEG = 60
 # A ray's fall for each metre ahead. Steps are even near the horizon, and even in log range well below it.
 STEEPEST_FALL, HIGHEST_RISE, EVEN_FALL = 1.9, 0.2, 0.25
 BLOCKED_LOGIT = 0.5  # training weighs obstacles above floor, which this takes back
-TAPED_LOGIT = 0.2  # with less, the edges of tiles pass for tape
+TAPED_LOGIT = -0.3  # with less, the edges of tiles pass for tape
 SUREST_LOGIT = 4.0  # no one step outweighs several
 EDGE_SIGHT_M = 1.4
 HALF_TAPE_M = 0.02  # the road ends at the tape's inner side

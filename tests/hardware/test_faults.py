@@ -155,10 +155,15 @@ class AtTheBumper(World):
         return image
 
 
+class BelowTheLens(AtTheBumper):
+    photograph = World.photograph
+
+
 @pytest.mark.parametrize(
     ("world", "changes", "cause"),
     [
         (AtTheBumper, {}, "an obstacle at the bumper"),
+        (BelowTheLens, {}, "an obstacle at the bumper"),
         (World, {"policy": "pid", "task": "line", "tape": "blue"}, "no blue line in view"),
     ],
 )

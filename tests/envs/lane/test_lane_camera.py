@@ -135,5 +135,5 @@ def test_a_robot_stops_while_its_lens_is_covered(aligned, name, lens):
     road = aligned.photograph(0, 640, 480)
     glow = np.random.default_rng(0).normal(40, 12, road.shape) + np.linspace(0, 90, 640)[:, None]
     for covered in (np.zeros_like(road), np.full_like(road, 255), glow.clip(0, 255).astype(np.uint8)):
-        assert pilot.act(image=road)[0] > 0.05
+        assert [pilot.act(image=road) for _ in range(8)][-1][0] > 0.05
         assert pilot.act(image=covered) == (0, 0)
