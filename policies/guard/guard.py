@@ -22,7 +22,7 @@ from tiller.policies.guard.seen_space import SeenSpace
 from tiller.policies.guard.stopping import stopping_of
 
 MARGIN_WIDTHS, LARGEST_MARGIN_M = 0.025, 0.02
-HULL_MARGIN_RADII = 0.2  # a boat is never quite still
+HULL_MARGIN_RADII = 0.4  # a boat is never quite still
 TURNING_DOUBT = 0.04  # of the way to a point: how far off a forecast may be in the sharpest turn
 POINT_BLUR_M = 0.03  # of a point from a sensor whose noise is not known
 SIDES = ("ahead", "to the left", "behind", "to the right")
