@@ -24,6 +24,7 @@ from tiller.policies.guard.stopping import stopping_of
 MARGIN_WIDTHS, LARGEST_MARGIN_M = 0.025, 0.02
 HULL_MARGIN_RADII = 0.4  # a boat is never quite still
 TURNING_DOUBT = 0.04  # of the way to a point: how far off a forecast may be in the sharpest turn
+LATE_DOUBT_PER_S, PROMPT_S = 0.1, 0.2  # and more, for a vehicle that answers later than this
 POINT_BLUR_M = 0.03  # of a point from a sensor whose noise is not known
 SIDES = ("ahead", "to the left", "behind", "to the right")
 UNSEEN = "the lidar has not seen the space that the vehicle would enter"
@@ -150,7 +151,9 @@ class Guard:
         near = (np.abs(points - pose.place) < reach_m).nonzero()[0]
         local = ((points[near] - pose.place) * pose.facing.conjugate()).astype(np.complex64)
         turning = max(abs(odometry.velocity[1]), abs(velocity[1])) / self.vehicle.max_turn_radps
-        doubts_m = TURNING_DOUBT * min(turning, 1) * np.maximum(np.abs(local) - self.vehicle.radius_m, 0)
+        late_s = max(self.vehicle.delay_s + self.vehicle.lag_s - PROMPT_S, 0.0)
+        doubt = TURNING_DOUBT * min(turning, 1) + LATE_DOUBT_PER_S * late_s
+        doubts_m = doubt * np.maximum(np.abs(local) - self.vehicle.radius_m, 0)
         margins_m = (self.margin_m + blurs_m[near] + doubts_m).astype(np.float32)
         eased = wanted
         if self._braked and len(near):
