@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-# Where every pin of requirements.txt has a wheel.
-OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
+# Where every pin of requirements.txt has a wheel. ONNX Runtime has none for a later Python.
+PYTHON = (ROOT / ".python-version").read_text(encoding="utf-8").strip()
 OLDEST_SYSTEMS = {
     "Linux x86_64": (2, 28),
     "Linux aarch64": (2, 28),
@@ -23,13 +23,14 @@ OLDEST_SYSTEMS = {
 SYSTEMS = "64-bit Linux with glibc 2.28+ on x86-64 or Arm, macOS 14+ on Apple silicon, or Windows x64"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 PATIENCE_S = 10
+BOX2D, BOX2D_TOOLS = "box2d-py==2.3.8", ["swig==4.5.1", "setuptools"]
 
 
 def refuse_unsupported() -> None:
-    if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
+    if ".".join(map(str, sys.version_info[:2])) != PYTHON:
         sys.exit(
-            f"error: Tiller installs on Python 3.11 to 3.14, not {platform.python_version()}; "
-            "choose another, as in make setup PYTHON=python3.13, or on Windows py -3.13 install.py"
+            f"error: Tiller installs on Python {PYTHON}, not {platform.python_version()}; "
+            f"choose it, as in make setup PYTHON=python{PYTHON}, or on Windows py -{PYTHON} install.py"
         )
     system = f"{platform.system()} {platform.machine()}"
     release = platform.mac_ver()[0] or platform.libc_ver()[1]
@@ -53,6 +54,15 @@ def install_cpu_torch(install: "list[str]", pin: str, index: str) -> None:
         print(f"{index} gave no {pin}, so it comes from pip's usual index, perhaps with CUDA", flush=True)
 
 
+def build_box2d(install: "list[str]") -> None:
+    """It has no wheel, and does not declare that it needs SWIG. Only the car's hard physics uses it."""
+    path = os.pathsep.join([str(Path(install[0]).parent), os.environ.get("PATH", "")])
+    for step in (BOX2D_TOOLS, ["--no-build-isolation", BOX2D]):
+        if subprocess.run([*install, *step], env=dict(os.environ, PATH=path)).returncode:
+            print("Box2D could not be built, so the car cannot be trained or tested; see docs/install.md")
+            return
+
+
 def main(folder: Path) -> None:
     refuse_unsupported()
     if subprocess.run([sys.executable, "-m", "venv", folder]).returncode:
@@ -63,7 +73,9 @@ def main(folder: Path) -> None:
     if index and platform.system() == "Linux" and not has_nvidia_gpu():
         (pin,) = re.findall(r"(?m)^torch==\S+", (ROOT / "requirements.txt").read_text(encoding="utf-8"))
         install_cpu_torch(install, pin, index)
-    sys.exit(subprocess.run([*install, "-r", "requirements.txt"], cwd=ROOT).returncode)
+    if subprocess.run([*install, "-r", "requirements.txt"], cwd=ROOT).returncode:
+        sys.exit(1)
+    build_box2d(install)
 
 
 if __name__ == "__main__":

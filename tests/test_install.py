@@ -17,7 +17,7 @@ import pytest
 import install
 
 
-def pretend(monkeypatch, system="Linux", machine="x86_64", release="2.36", python=(3, 11), bits=64):
+def pretend(monkeypatch, system="Linux", machine="x86_64", release="2.36", python=(3, 14), bits=64):
     monkeypatch.setattr(platform, "system", lambda: system)
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(platform, "mac_ver", lambda: (release * (system == "Darwin"),))
@@ -29,7 +29,7 @@ def pretend(monkeypatch, system="Linux", machine="x86_64", release="2.36", pytho
 @pytest.mark.parametrize(
     "computer",
     [
-        {"release": "2.28", "python": (3, 14)},
+        {"release": "2.28"},
         {"machine": "aarch64"},
         {"system": "Darwin", "machine": "arm64", "release": "14.0"},
         {"system": "Windows", "machine": "AMD64"},
@@ -44,8 +44,8 @@ def test_a_supported_computer_is_let_through(monkeypatch, computer):
 @pytest.mark.parametrize(
     ("computer", "said"),
     [
-        ({"python": (3, 10)}, "Python 3.11 to 3.14"),
-        ({"python": (3, 15)}, "Python 3.11 to 3.14"),
+        ({"python": (3, 13)}, "installs on Python 3.14"),
+        ({"python": (3, 15)}, "installs on Python 3.14"),
         ({"release": "2.17"}, "this is 64-bit Linux x86_64 2.17"),
         ({"release": ""}, "this is 64-bit Linux x86_64"),
         ({"machine": "aarch64", "bits": 32}, "this is 32-bit Linux aarch64"),
@@ -81,11 +81,11 @@ def test_only_linux_without_a_gpu_asks_the_cpu_index(monkeypatch, tmp_path, syst
     monkeypatch.setenv("TORCH_INDEX", index)
     monkeypatch.setattr(subprocess, "run", run)
     monkeypatch.setattr(install, "has_nvidia_gpu", lambda: gpu)
-    with pytest.raises(SystemExit, match="0"), monkeypatch.context() as patch:
+    with monkeypatch.context() as patch:
         pretend(patch, system, "AMD64" if system == "Windows" else "x86_64")
         install.main(tmp_path)
     assert any("--index-url" in command for command in commands) == asked
-    assert commands[-1][-2:] == ["-r", "requirements.txt"]
+    assert commands[-3][-2:] == ["-r", "requirements.txt"] and commands[-1][-1] == install.BOX2D
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def import_box2d() -> Any:
         import Box2D
     except ImportError:
         raise UserError(
-            "the car's full physics needs Box2D: install SWIG, then pip install box2d-py"
+            "the car's full physics needs Box2D, which must be built: see docs/install.md#box2d"
         ) from None
     return Box2D
 
