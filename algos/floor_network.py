@@ -177,7 +177,7 @@ def train(args: Args) -> float:
     torch.manual_seed(args.seed)
     keep_freed_memory()
     network = restored(args.init_from) if args.init_from else FloorNetwork()
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     views, labels = map(torch.from_numpy, examples(args.views, 2 * args.seed))
     fit(network, views, labels, args)
     if args.init_from:  # the mean of the two makes fewer wild mistakes than either

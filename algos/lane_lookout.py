@@ -158,7 +158,7 @@ def train(args: Args) -> float:
         raise UserError(f"{args.policy} has a lookout already")
     torch.manual_seed(args.seed)
     keep_freed_memory()
-    lookout = Lookout().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    lookout = Lookout().to(memory_format=torch.channels_last)
     loss = fit(lookout, policy, args)
     attach(lookout, policy, args.out)
     return loss

@@ -125,7 +125,9 @@ class FaultyLidar:
         self._arc = np.abs(wrapped(angles - middle)) <= width / 2
 
     def report(self, ranges: Array, decision: int) -> Array:
-        ranges = np.nan_to_num(ranges, nan=math.nan, posinf=self._too_far, neginf=self._too_near)
+        ranges = np.nan_to_num(
+            ranges, nan=math.nan, posinf=float(self._too_far), neginf=float(self._too_near)
+        )
         return np.where(self._arc & (self._from <= decision < self._until), self._silence, ranges)
 
 

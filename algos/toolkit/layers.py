@@ -17,7 +17,7 @@ class PixelConvolution(nn.Conv2d):
         weight, bias = self.weight / 128, self.bias - self.weight.sum((1, 2, 3))
         if self.stride == self.kernel_size and images.is_cpu and not torch.onnx.is_in_onnx_export():
             dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
-            maps: Tensor = PatchConvolution.apply(images, weight, bias, dtype)  # type: ignore[no-untyped-call]
+            maps: Tensor = PatchConvolution.apply(images, weight, bias, dtype)
             return maps.permute(0, 3, 1, 2)
         return nn.functional.conv2d(images.float().permute(0, 3, 1, 2), weight, bias, self.stride).relu()
 

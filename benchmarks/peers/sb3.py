@@ -151,7 +151,9 @@ class Referee(BaseCallback):  # type: ignore[misc]
             self._validated = self.num_timesteps // args.validate_every
             self.seconds += time.perf_counter() - self._clock
             successes = evaluate(validation_trial(args, self), args.validate_episodes).metrics["success_rate"]
-            self.reached = successes.mean() >= args.stop_at_success
+            self.reached = (
+                args.stop_at_success is not None and float(successes.mean()) >= args.stop_at_success
+            )
             self._clock = time.perf_counter()
         return not self.reached and self.seconds < self._limit_s
 

@@ -68,7 +68,7 @@ def collage() -> Array:
     picture = np.full((COLLAGE_PX, COLLAGE_PX, 3), 128, np.uint8)
     for largest_px, count in ((160, 120), (60, 260), (24, 900), (8, 3000)):
         for _ in range(count):
-            sides = generator.integers(1, largest_px, 2) // (1, generator.choice((1, 1, 8))) + 1
+            sides = generator.integers(1, largest_px, 2) // np.array([1, generator.choice((1, 1, 8))]) + 1
             height, width = generator.permutation(sides)
             top, left = generator.integers(0, COLLAGE_PX, 2)
             rows = (top + np.arange(height))[:, None] + (

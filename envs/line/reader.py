@@ -152,7 +152,7 @@ class RowReader:
         likeness -= np.sort(likeness[:, ::16], axis=1)[:, round(FLOOR_RANK * SAMPLES / 16), None]
         likeness[self._outside] = 0
         margins = 0, 0, WIDEST_EDGE_SAMPLES + 1, WIDEST_EDGE_SAMPLES
-        sums = cv2.copyMakeBorder(likeness, *margins, cv2.BORDER_CONSTANT).cumsum(axis=1)
+        sums = np.cumsum(cv2.copyMakeBorder(likeness, *margins, cv2.BORDER_CONSTANT), axis=1)
         here = sums.take(self._boundaries)
         steps = (sums.take(self._after) - 2 * here + sums.take(self._before)) / self._spans
         narrowest = SPECK_WIDTH if tape.hue_deg is not None else SEAM_WIDTH

@@ -62,7 +62,7 @@ def _regions(
     shape = int(size.imag) + 1, int(size.real) + 1
     clearance_m = floor.clearance_m(corner, cell_m, shape, max(standing_m, cell_m))
     passable = clearance_m > max(min(vehicle.width_m, vehicle.length_m) / 2 - cell_m / 2, cell_m / 2)
-    _, spaces = cv2.connectedComponents(passable.view(np.uint8), connectivity=4)
+    spaces: Array = cv2.connectedComponents(passable.view(np.uint8), connectivity=4)[1]
     within = np.zeros(shape, bool)
     inset = int(margin.real / cell_m) + 1
     within[inset:-inset, inset:-inset] = True

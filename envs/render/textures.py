@@ -50,7 +50,9 @@ def _wood(dice: Dice) -> Array:
 
 
 def _carpet(dice: Dice) -> Array:
-    pile = dice.uniform(0.1, 0.4) * _noise(dice, dice.choice((64, 128, 256)), dice.choice((128, 256)))
+    pile = dice.uniform(0.1, 0.4) * _noise(
+        dice, int(dice.choice((64, 128, 256))), int(dice.choice((128, 256)))
+    )
     weave = dice.choice((0, 0, 0.25)) * np.sign(_noise(dice, *dice.choice((1, 12, 24, 48), 2)))
     return np.asarray((pile + weave + 0.12 * _mottle(dice))[..., None] * dice.uniform(0.8, 1.2, 3))
 

@@ -3,20 +3,23 @@
 import configparser
 import os
 import select
-import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 home, verb = Path.home(), sys.argv[-2]
 pid_file = home / "service.pid"
 if verb in ("restart", "stop") and pid_file.exists():
-    with suppress(ProcessLookupError):
-        service = os.pidfd_open(int(pid_file.read_text()))
-        signal.pidfd_send_signal(service, signal.SIGTERM)
-        select.select([service], [], [])
+    with suppress(psutil.NoSuchProcess):
+        service = psutil.Process(int(pid_file.read_text()))
+        service.terminate()
+        while service.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.02)
     pid_file.unlink()
 if verb == "restart":
     unit = configparser.ConfigParser(interpolation=None)
@@ -32,8 +35,9 @@ if verb == "restart":
             env=os.environ | {"NOTIFY_SOCKET": str(home / "notify")},
             start_new_session=True,
         )
-        if notices not in select.select([notices, os.pidfd_open(process.pid)], [], [])[0]:
-            sys.exit("the service failed")
+        while not select.select([notices], [], [], 0.05)[0]:
+            if process.poll() is not None:
+                sys.exit("the service failed")
         pid_file.write_text(str(process.pid))
 if verb == "enable":
     (home / "enabled").touch()
