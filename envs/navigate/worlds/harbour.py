@@ -9,12 +9,11 @@ from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import integer, uniform
 from tiller.envs.navigate.worlds import open_ground
-from tiller.envs.physics.shapes import point_to_shape
 
 EXPOSURE = 0.3  # the share of the lake's wind and current that reaches it
 TRIPS = (3.0, 22.0)
-MOST_STREWN, MOST_QUAYS = 6, 3
-MOST_SOLIDS = MOST_STREWN + MOST_QUAYS + 2
+MOST_STREWN, MOST_QUAYS = 6, 2
+MOST_SOLIDS = MOST_STREWN + MOST_QUAYS + 1
 BREAKWATER_SHARE, ENTRANCES, ENTRANCE_OFFSET = 0.45, (1.9, 5.0), 8.0
 
 
@@ -45,7 +44,7 @@ def place(env: Record, shapes: Array, vehicle: Record, rules: Record) -> None:
     else:
         open_ground.strew(env, shapes, vehicle, integer(stream, MOST_STREWN + 1))
     bearing = uniform(stream, -1.8, 0.0)
-    for _ in range(integer(stream, MOST_QUAYS)):
+    for _ in range(integer(stream, MOST_QUAYS + 1)):
         off_m, half_m = uniform(stream, 1.7, 3) * vehicle.radius_m, uniform(stream, 2, 12) * width_m
         x, y = env.goal_x + off_m * math.cos(bearing), env.goal_y + off_m * math.sin(bearing)
         _wall(env, shapes, vehicle, x, y, half_m, bearing + math.pi / 2)
@@ -64,6 +63,4 @@ def place(env: Record, shapes: Array, vehicle: Record, rules: Record) -> None:
 def _wall(env: Record, shapes: Array, vehicle: Record, x: float, y: float, half_m: float, yaw: float) -> None:
     """It is left out if it would crowd either end of the trip."""
     open_ground.add_block(env, shapes, x, y, half_m, uniform(env.layout, 0.1, 0.3) * vehicle.width_m, yaw)
-    wall = shapes[env.obstacle_count - 1]
-    gap_m = min(point_to_shape(wall, env.x, env.y), point_to_shape(wall, env.goal_x, env.goal_y))
-    env.obstacle_count -= gap_m < 1.15 * vehicle.radius_m
+    open_ground.drop_if_crowding(env, shapes, vehicle)

@@ -70,9 +70,15 @@ def strew(env: Record, shapes: Array, vehicle: Record, count: int) -> None:
             shift_m = uniform(stream, -half_m, half_m)
             x, y = x + shift_m * math.cos(yaw), y + shift_m * math.sin(yaw)
             add_block(env, shapes, x, y, half_m, uniform(stream, 0.1, 0.4) * width_m, yaw)
-        added = shapes[env.obstacle_count - 1]
-        gap_m = min(point_to_shape(added, env.x, env.y), point_to_shape(added, env.goal_x, env.goal_y))
-        env.obstacle_count -= gap_m < 1.15 * vehicle.radius_m
+        drop_if_crowding(env, shapes, vehicle)
+
+
+@kernel
+def drop_if_crowding(env: Record, shapes: Array, vehicle: Record) -> None:
+    """Take back the last obstacle, if it leaves the vehicle no room at either end of the trip."""
+    added = shapes[env.obstacle_count - 1]
+    gap_m = min(point_to_shape(added, env.x, env.y), point_to_shape(added, env.goal_x, env.goal_y))
+    env.obstacle_count -= gap_m < 1.15 * vehicle.radius_m
 
 
 @kernel
