@@ -39,7 +39,8 @@ LAKE = MIX | {
     "speed_reward": 0.04,
     "progress_reward": 0.1,
     "turn_penalty": 0.02,
-    "margin": 0.2,
+    "margin": 0.5,  # about what the guard keeps, so that it tries no gap that the guard would refuse
+    "clearance_penalty": 0.2,
     "open_ground": 0.45,  # harbours, whose trips are a third as long
 }
 

@@ -150,6 +150,9 @@ class Choice:
         if braked_m.min(initial=0) < 0:
             braked_m = np.maximum(braked_m, np.minimum(self.vehicle.gap_m(points), 0)[:, None])
         grazing_m = np.maximum(braked_m - GRAZING_SLOPE * np.abs(paths.places[-1]), margins_m / 2)
+        if self.vehicle.hull:  # its margin is for lying still, so it may pass things at half of that
+            aside = np.abs(points.imag)[:, None] >= (self.vehicle.width_m + margins_m) / 2
+            grazing_m = np.where(aside, margins_m / 2, grazing_m)
         return np.asarray(gaps_m - np.minimum(np.minimum(braked_m, margins_m), grazing_m) + ROUNDING_M)
 
     def _in_sight(self, paths: Paths, v: Array, w: Array) -> Mask:

@@ -115,9 +115,11 @@ class Guard:
         top_mps = vehicle.max_speed_mps * drive.speed_gain
         horizon_m = max(top_mps * drive.delay_s + self._reach_m(top_mps), 3 * vehicle.length_m)
         blindness = Blindness(vehicle, self.period)
+        # Sightings pile up only this near. In a boat's wide margin, their noise would wall it in.
+        touching_m = min(self.margin_m, MARGIN_WIDTHS * vehicle.width_m)
         return (
             blindness,
-            Obstacles(vehicle, blindness.history, horizon_m, self.margin_m),
+            Obstacles(vehicle, blindness.history, horizon_m, touching_m),
             SeenSpace(vehicle, horizon_m),
         )
 

@@ -9,7 +9,7 @@ from collections import deque
 import numpy as np
 
 from tiller.envs.core.arrays import Array, Mask
-from tiller.envs.navigate.blindness import steady_range_m
+from tiller.envs.navigate.blindness import COMPANY_S, steady_range_m
 from tiller.envs.navigate.scan import Beams, Scan
 from tiller.envs.navigate.scan_history import (
     AFTER,
@@ -35,7 +35,7 @@ VAGUE_BLURS = 2.5
 SPARSE_BLURS = 2.0
 NOISE_SHARE = 0.75  # of a point's deviation, that is kept clear
 EXPLAINING_BINS = 5
-COMPANY_SCANS, COMPANY_S = 8, 20.0  # people are about if this many scans in this time showed motion
+COMPANY_SCANS = 8  # people are about if this many scans in `COMPANY_S` showed motion
 
 
 class Obstacles:

@@ -283,3 +283,20 @@ def test_a_return_that_is_never_seen_again_is_forgotten(silence):
     robot.go((0, 0), fault=lambda ranges, _: np.where(np.arange(360) == ahead, 0.6, ranges))
     robot.go((0.5, 0), 40)
     assert robot.place.real > 1.6
+
+
+def test_small_things_that_all_turn_to_inf_are_blindness_where_nobody_has_moved():
+    robot = Robot(JACKAL)
+    robot.discs = [(1.2, 0.4), (2j, 0.3)]
+    robot.go((0, 0), 10)
+    assert robot.go((2, 0), 20, lambda ranges, angles: np.where(abs(angles) < 1, math.inf, ranges)) == (0, 0)
+    assert "blind" in robot.guard.reason and robot.place == 0
+
+
+def test_a_boat_that_has_waited_beside_a_post_goes_on_past_it():
+    boat = with_lidar(load_vehicle("usv"), noise_m=0.015, rays_per_sector=18)
+    robot = Robot(boat.model_copy(update={"period_s": 0.1}))
+    robot.discs = [(0.05 + 0.3j, 0.1)]  # 7 cm off, which is inside the margin
+    robot.go((0, 0), 300)
+    robot.go((0.1, 0), 100)
+    assert robot.place.real > 0.5 and robot.place.imag < 0.005
