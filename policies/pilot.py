@@ -82,6 +82,11 @@ class Pilot:
         return self._observer.reason
 
     @property
+    def waiting(self) -> bool:
+        """Whether that reason is only something in the way, and no fault."""
+        return self._observer.waiting
+
+    @property
     def obstacles(self) -> Array:
         """What the last `act` saw: rows of (ahead, left), in metres from the vehicle's centre."""
         return self._observer.obstacles
@@ -94,7 +99,7 @@ class Pilot:
     def reset(self) -> None:
         """Forget the last drive."""
         self._observer.reset()
-        self._observer.reason = None
+        self._observer.reason, self._observer.waiting = None, False
         self._policy.reset(np.ones(1, np.bool_))
 
     def act(self, **readings: Any) -> tuple[float, ...]:

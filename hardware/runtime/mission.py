@@ -221,7 +221,7 @@ class PolicyMission(Mission, ABC):
             readings["image"] = self.feed.frame()
         action = self.pilot.act(**readings)
         self._held_because = f"pilot: {self.pilot.reason}" if self.pilot.reason else ""
-        if not (self.feed and self._held_because):
+        if not (self.feed and self._held_because) or self.pilot.waiting:
             self._free_s = now_s
         elif now_s - self._free_s > LONGEST_HOLD_S:
             raise Stop(self._held_because)

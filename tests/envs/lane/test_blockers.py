@@ -4,7 +4,7 @@ import yaml
 
 from tiller.envs.core.episode import Outcome
 from tiller.envs.tasks import TASKS
-from tiller.policies import load_driver
+from tiller.policies import load, load_driver
 
 TILE_M = 0.585
 
@@ -58,3 +58,19 @@ def test_the_shipped_policy_stops_short_and_goes_on_when_the_way_clears(tmp_path
     assert 1.0 < simulator.state["lane_distance_m"][0] < 1.45
     simulator.parts["x"] = -10
     assert drive(12) > 0.4
+
+
+def test_a_pilot_says_what_it_waits_for(tmp_path):
+    simulator, pilot = before(tmp_path, "duckiebot", 1.5), load("lane")
+
+    def drive(steps):
+        for _ in range(steps):
+            command = pilot.act(image=simulator.photograph(0, 320, 240))
+            simulator.drive(np.array([command]))
+        return command
+
+    assert drive(90) == (0, 0)
+    assert pilot.waiting and pilot.reason == "something is in the lane ahead"
+    simulator.parts["x"] = -10
+    assert drive(12)[0] > 0.1
+    assert not pilot.waiting and pilot.reason is None
