@@ -34,6 +34,8 @@ def walker_at(history: ScanHistory, place: complex) -> Walker | None:
     then = earlier.points[np.abs(earlier.points - place) < BODY_M + WALKING_MPS * since_s] - place
     if len(points) < 3 or len(then) < 3:
         return None
+    if np.abs(points - view.origin).min() < history.lidar.min_range_m + history.surface_m:
+        return None  # the minimum range cuts a hole in its outline, and the hole's edges move
     apart = ((points[:: -(-len(points) // MATCHED_POINTS)] - place)[:, None] - then).astype(np.complex64)
     at_rest_m = np.abs(apart).min(axis=1).mean()
     if at_rest_m < history.surface_m / 2:

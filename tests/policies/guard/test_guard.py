@@ -300,3 +300,8 @@ def test_a_boat_that_has_waited_beside_a_post_goes_on_past_it():
     robot.go((0, 0), 300)
     robot.go((0.1, 0), 100)
     assert robot.place.real > 0.5 and robot.place.imag < 0.005
+
+
+@pytest.mark.parametrize("seed", [112, 332])
+def test_a_wall_that_is_partly_too_near_to_measure_is_no_walker(seed):
+    assert reckless.drive_vehicle(seed, reckless.Args())[1]["contacts"] == 0
