@@ -215,7 +215,9 @@ def update(
                 terms["clip_fraction"] = ((ratio != clipped) & counts).float().mean()
                 terms["saturation"] = (means.abs() >= 1).float().mean()
             figures.append(terms)
-    return means_of(figures) | {"explained_variance": explained_variance(rollout.values[:-1], returns, live)}
+    return means_of(figures) | {
+        "explained_variance": explained_variance(rollout.values[:-1][live], returns[live])
+    }
 
 
 def train(args: Args) -> dict[str, Any]:

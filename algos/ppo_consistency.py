@@ -40,13 +40,7 @@ from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import full_precision, low_precision
 from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
 from tiller.algos.toolkit.run import Run
-from tiller.algos.toolkit.statistics import (
-    explained_variance,
-    gaussian_entropy,
-    gaussian_log_prob,
-    means_of,
-    moments,
-)
+from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob, means_of
 from tiller.algos.toolkit.symmetry import MirrorSymmetry, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
@@ -311,7 +305,7 @@ def consistency_loss(means: Tensor, first: Tensor) -> Tensor:
 def collect(
     actor: Agent, envs: TorchEnvs, rollout: RolloutBuffer, memory: Tensor, log_noise: Tensor, args: Args
 ) -> None:
-    rollout.memory[:], rollout.full = memory, True
+    rollout.memory, rollout.full = memory.clone(), True
     noise = torch.stack([envs.randn(len(log_noise)) for _ in range(args.rollout_steps)]) * log_noise.exp()
     rollout.log_probs[:] = gaussian_log_prob(noise, log_noise)
     with low_precision(envs.device, args.bfloat16):
@@ -345,12 +339,11 @@ def update(
     live, device = rollout.live, rollout.values.device
     advantages = estimate_advantages(rollout, args.gamma, args.gae_lambda)
     returns = advantages + rollout.values[:-1]
-    mean, variance = moments(advantages, live)
-    deviation = variance.sqrt() + 1e-6
-    advantages = (advantages - mean) / deviation
+    deviation = advantages[live].std(correction=0) + 1e-6
+    advantages = (advantages - advantages[live].mean()) / deviation
     figures = []
     for _ in range(args.epochs):
-        for chosen in torch.randperm(args.num_envs, device=device).chunk(args.minibatches):
+        for chosen in torch.randperm(args.num_envs).to(device).chunk(args.minibatches):
             observations = {
                 name: it[:-1].index_select(1, chosen).flatten(0, 1)
                 for name, it in rollout.observations.items()
@@ -389,11 +382,13 @@ def update(
                 terms["clip_fraction"] = (((ratio - 1).abs() > args.clip) * weights).sum()
                 terms["saturation"] = (means.abs() >= 1).float().mean()
             figures.append(terms)
-    return means_of(figures) | {"explained_variance": explained_variance(rollout.values[:-1], returns, live)}
+    return means_of(figures) | {
+        "explained_variance": explained_variance(rollout.values[:-1][live], returns[live])
+    }
 
 
 def train(args: Args) -> dict[str, Any]:
-    with Run(args, __file__, args.rollout_steps) as run:
+    with Run(args, __file__) as run:
         envs, actions = run.envs, run.action_size()
         hints = envs.hints().shape[1] if args.critic_hints else 0
         agent = Agent(run.interface, actions, args, hints).to(run.device)
@@ -408,27 +403,29 @@ def train(args: Args) -> dict[str, Any]:
         curriculum = Curriculum(
             args.curriculum, envs.simulator.lessons, args.lesson_episodes, args.flat_slope, args.mastery
         )
-        rollout, next_rollout = (RolloutBuffer(envs, args.rollout_steps, args.memory_size) for _ in range(2))
+        rollout, next_rollout = (
+            RolloutBuffer(envs, args.rollout_steps),
+            RolloutBuffer(envs, args.rollout_steps),
+        )
         memory = torch.zeros(args.num_envs, args.memory_size, device=run.device)
         run.start(agent, curriculum, memory, optimizer=optimizer, rollout=rollout)
-        collect_step, update_step = envs.replayed(collect), envs.replayed(update)
         while run.going:
             noise = linear_schedule(args.noise, args.final_noise, run.progress)
             scheduled = torch.full((actions,), math.log(noise), device=run.device)
             log_noise = scheduled if agent.log_noise is None else agent.log_noise
-            rate_share = 1 - run.progress if args.anneal else 1.0
+            rate_share = 1 - run.progress if args.anneal else 1
             update_normalizers(agent, envs.observation)
             symmetry.average_weights()
             copy_weights(actor, agent)
             acting_noise = log_noise.detach().clone()
-            learn = partial(update_step, agent, optimizer, symmetry, rollout, log_noise, rate_share, args)
+            learn = partial(update, agent, optimizer, symmetry, rollout, log_noise, rate_share, args)
             if args.overlap:
                 learning = run.in_background(learn)
-                collect_step(actor, envs, next_rollout, memory, acting_noise, args)
+                collect(actor, envs, next_rollout, memory, acting_noise, args)
                 figures = learning.result()
                 rollout.swap(next_rollout)
             else:
-                collect_step(actor, envs, rollout, memory, acting_noise, args)
+                collect(actor, envs, rollout, memory, acting_noise, args)
                 figures = learn()
             envs.simulator.lesson = curriculum.update(*envs.outcomes(), run.progress)
             run.log(**figures, noise=acting_noise.exp().mean())

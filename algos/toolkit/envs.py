@@ -1,7 +1,7 @@
 """A simulator as a trainer sees it: tensors in and out, and a tally of finished episodes."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from tiller.envs.core.simulator import Simulator
 from tiller.envs.evaluation import summarize
 
 Tensors = dict[str, Tensor]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class TorchEnvs:
@@ -63,9 +62,7 @@ class TorchEnvs:
 
     def randn(self, size: int) -> Tensor:
         """Standard normal exploration noise, a row an environment."""
-        return torch.randn(self.size, size, generator=self.generator, device=self.generator.device).to(
-            self.device
-        )
+        return torch.randn(self.size, size, generator=self.generator).to(self.device)
 
     def rows(self, count: int, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Storage for `count` steps of something that each environment has."""
@@ -74,14 +71,6 @@ class TorchEnvs:
     def observation_rows(self, count: int) -> Tensors:
         parts = self.interface.observation.items()
         return {name: self.rows(count, *it.shape, dtype=getattr(torch, it.dtype)) for name, it in parts}
-
-    def replayed(self, function: Function) -> Function:
-        """The function itself. Where the simulator is on a GPU, a recording of its work there.
-
-        It must then do the same work each time, and read no tensor's value into Python. Between calls,
-        only the values of its tensor and float arguments may change.
-        """
-        return function
 
     def outcomes(self) -> tuple[int, int]:
         """How many episodes have ended since the last call, and how many of them in success."""
@@ -105,10 +94,7 @@ class TorchEnvs:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.simulator.load_state_dict(saved)
-        if saved["random"].shape == self.generator.get_state().shape:
-            self.generator.set_state(saved["random"])
-        else:  # saved on another kind of device
-            self.generator.manual_seed(self.simulator.next_index)
+        self.generator.set_state(saved["random"])
         self._ended = saved["ended"].numpy()
         self._show(saved["first"].numpy())
 

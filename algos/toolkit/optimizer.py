@@ -49,7 +49,7 @@ class Optimizer:
             parameter.grad = None
 
     @torch.no_grad()
-    def step(self, rate_share: Tensor | float = 1.0) -> None:
+    def step(self, rate_share: float = 1.0) -> None:
         """One gradient step, at this share of the learning rates."""
         for group, rate in self._rest:
             if rows := [(it, it.grad, *state.values()) for it, state in group if it.grad is not None]:
@@ -64,7 +64,7 @@ class Optimizer:
                 direction = orthogonalize(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
                 # This makes a step as large as Adam's, so that one rate serves both.
                 size = rate * rate_share * 0.2 * max(direction.shape) ** 0.5
-                weight.sub_(direction.view(weight.shape).mul_(size))
+                weight.sub_(direction.view(weight.shape), alpha=size)
 
     def state_dict(self) -> dict[str, Any]:
         states = dict(enumerate(state for group, _ in self._rest for _, state in group))

@@ -13,7 +13,7 @@ class RolloutBuffer:
     for where the rollout stopped.
     """
 
-    def __init__(self, envs: TorchEnvs, length: int, memory_size: int = 0) -> None:
+    def __init__(self, envs: TorchEnvs, length: int) -> None:
         self.observations = envs.observation_rows(length + 1)
         self.hints = envs.rows(length + 1, envs.hints().shape[1])
         self.first = envs.rows(length + 1, dtype=torch.bool)
@@ -22,7 +22,7 @@ class RolloutBuffer:
         self.log_probs = envs.rows(length)
         self.rewards = envs.rows(length)
         self.terminated = envs.rows(length, dtype=torch.bool)
-        self.memory = envs.rows(1, memory_size)[0]  # a recurrent network's, before the first step
+        self.memory = torch.zeros(0)  # a recurrent network's, before the first step
         self.full = False
 
     @property
@@ -31,24 +31,18 @@ class RolloutBuffer:
         return ~self.first[1:]
 
     def swap(self, other: "RolloutBuffer") -> None:
-        """Take the other's steps, and leave it free to collect more."""
-        if self.values.is_cuda:  # a CUDA graph reads where it read before
-            self.load_state_dict(other.state_dict())
-        else:
-            self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
 
     def state_dict(self) -> dict[str, Any]:
         return vars(self) if self.full else {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        device = self.values.device
         for name, saved in state.items():
             if isinstance(saved, dict):
-                for part, rows in saved.items():
-                    self.observations[part].copy_(rows)
-            elif not isinstance(saved, Tensor):
-                setattr(self, name, saved)
-            elif saved.numel():
-                getattr(self, name).copy_(saved)
+                setattr(self, name, {part: rows.to(device) for part, rows in saved.items()})
+            else:
+                setattr(self, name, saved.to(device) if isinstance(saved, Tensor) else saved)
 
 
 def estimate_advantages(rollout: RolloutBuffer, gamma: float, gae_lambda: float) -> Tensor:

@@ -29,12 +29,7 @@ from tiller.algos.toolkit.runtime.checkpoint import (
 )
 from tiller.algos.toolkit.runtime.display import Display
 from tiller.algos.toolkit.runtime.export import TorchPolicy
-from tiller.algos.toolkit.runtime.machine import (
-    gpu_envs,
-    keep_freed_memory,
-    skip_last_collection,
-    usable_device,
-)
+from tiller.algos.toolkit.runtime.machine import keep_freed_memory, skip_last_collection, usable_device
 from tiller.algos.toolkit.runtime.run_folder import RunFolder, check_nothing_to_lose
 from tiller.algos.toolkit.runtime.stored import read_config
 from tiller.algos.toolkit.runtime.threads import Learner, Result
@@ -51,8 +46,7 @@ LOG_ROWS = 1000  # at most, over a run
 class Run:
     """A context manager. Call `start` once, `log` after each update while `going`, then `finish`."""
 
-    def __init__(self, args: RunArgs, script: str, rollout_steps: int = 0) -> None:
-        """A script that gives its `rollout_steps` has the simulator on its GPU, where that can be done."""
+    def __init__(self, args: RunArgs, script: str) -> None:
         self.args = args
         self.device = usable_device(args.device)
         torch.manual_seed(args.seed)
@@ -72,9 +66,6 @@ class Run:
         self.interface = simulator.interface
         self._display = Display(args, simulator)
         self.envs = TorchEnvs(simulator, self.device, self._after_step)
-        self._submit = self._learner.submit
-        if rollout_steps and self.device.type == "cuda" and (gpu := gpu_envs(simulator, args, rollout_steps)):
-            self.envs, self._submit = gpu, gpu.in_background
         self._validator = Validator(args, self.interface)
         self._folder: RunFolder | None = None
         self._counts: dict[str, Any] = {
@@ -194,7 +185,7 @@ class Run:
 
         The two must share no tensor that either writes. Then the result is the same both ways.
         """
-        return self._submit(update)
+        return self._learner.submit(update)
 
     def log(self, **losses: Tensor | float) -> None:
         """Log, validate and save as each falls due. Call it between updates."""

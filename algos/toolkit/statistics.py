@@ -17,16 +17,9 @@ def gaussian_entropy(log_deviation: Tensor) -> Tensor:
     return (log_deviation + (0.5 + LOG_ROOT_TAU)).sum(-1)
 
 
-def moments(values: Tensor, counted: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and variance of the counted values. Indexing by a mask would wait for a GPU."""
-    weights = counted / counted.sum().clamp(min=1)
-    mean = (values * weights).sum()
-    return mean, ((values - mean).square() * weights).sum()
-
-
-def explained_variance(values: Tensor, returns: Tensor, counted: Tensor) -> Tensor:
+def explained_variance(values: Tensor, returns: Tensor) -> Tensor:
     """1 for a perfect critic, and 0 for one that knows only the mean return."""
-    return 1 - moments(returns - values, counted)[1] / moments(returns, counted)[1].clamp(min=1e-12)
+    return 1 - (returns - values).var(correction=0) / returns.var(correction=0).clamp(min=1e-12)
 
 
 @torch.no_grad()

@@ -83,7 +83,7 @@ class Simulator(VectorEnv[Any, Any, Any], ABC, Generic[TaskOptions]):
             (name, (num_envs, *it.shape), it.dtype) for name, it in self.interface.observation.items()
         ]
         self._key: int | None = None
-        self.next_index = 0
+        self._next_index = 0
         self.configure()
 
     def configure(
@@ -149,7 +149,7 @@ class Simulator(VectorEnv[Any, Any, Any], ABC, Generic[TaskOptions]):
         super().reset(seed=seed)
         if seed is not None or self._key is None:
             entropy = np.random.SeedSequence(seed, spawn_key=(int(self.purpose),))
-            self._key, self.next_index = int(entropy.generate_state(1, np.uint64)[0] >> 1), 0
+            self._key, self._next_index = int(entropy.generate_state(1, np.uint64)[0] >> 1), 0
         mask = (options or {}).get("reset_mask")
         phases = self.state["phase"]
         if mask is None or not self.observation:
@@ -255,10 +255,10 @@ class Simulator(VectorEnv[Any, Any, Any], ABC, Generic[TaskOptions]):
         arrays = {
             name: array.reshape(-1).view(np.uint8).copy() for name, array in self.saved_arrays().items()
         }
-        return {"key": self._key, "next_index": self.next_index, "arrays": arrays, "last": self.observation}
+        return {"key": self._key, "next_index": self._next_index, "arrays": arrays, "last": self.observation}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._key, self.next_index = saved["key"], saved["next_index"]
+        self._key, self._next_index = saved["key"], saved["next_index"]
         self.observation = {name: np.asarray(array) for name, array in saved["last"].items()}
         for name, array in self.saved_arrays().items():
             array.reshape(-1).view(np.uint8)[:] = np.asarray(saved["arrays"][name])
@@ -271,11 +271,11 @@ class Simulator(VectorEnv[Any, Any, Any], ABC, Generic[TaskOptions]):
     def _turn_over(self, every_ended: bool) -> bool:
         """Returns whether any episode is to begin."""
         assert self._key is not None
-        first = self.next_index
-        self.next_index = episode.turn_over(
+        first = self._next_index
+        self._next_index = episode.turn_over(
             self.state, self._raw_state, self._key, first, self.episode_limit, every_ended
         )
-        return self.next_index > first
+        return self._next_index > first
 
     def _start(self, part: slice, observation: Observation) -> None:
         self.begin(part)
@@ -284,7 +284,7 @@ class Simulator(VectorEnv[Any, Any, Any], ABC, Generic[TaskOptions]):
 
     def _new_observation(self) -> Observation:
         # New arrays every step, so that a caller may keep them. Only idle rows go unwritten.
-        allocate = np.empty if self.next_index < self.episode_limit else np.zeros
+        allocate = np.empty if self._next_index < self.episode_limit else np.zeros
         self.observation = {name: allocate(shape, dtype) for name, shape, dtype in self._layout}
         return self.observation
 

@@ -1,11 +1,8 @@
 """tiller/Navigate-v0: reach a goal among obstacles, with a lidar, a camera and no map."""
 
 import copy
-import operator
 import threading
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -81,7 +78,6 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             self._lens = camera.lens_of(vehicle.camera, IMAGE_PX, IMAGE_PX)
         if self._lens or rules.water or len(site.starts) or len(self.angles) > 100:
             self.min_envs_per_thread = 64
-        self.launch: Callable[..., Any] = operator.call  # runs a kernel; `launches.py` notes the calls here
         self._wake: tuple[int, list[tuple[float, float]]] = -1, []
 
     def observe_for(self, interface: Interface) -> None:
@@ -91,25 +87,16 @@ class NavigateSimulator(Simulator[NavigateOptions]):
     def begin(self, part: slice) -> None:
         state, shapes, world = self.state[part], self.shapes[part], self.world
         if world.place:
-            self.launch(
-                world.place, state, shapes, self.vehicle, self._rules, self._scenery, self._trips, self.lesson
-            )
+            world.place(state, shapes, self.vehicle, self._rules, self._scenery, self._trips, self.lesson)
         elif not people.cross_recording(state, self._walkers):
             raise UserError(f"{self.options.pedestrians}: no crossing starts 2 m clear of everybody")
         records = self.vehicle, self._drive, self._rules
-        self.launch(layout.furnish, state, shapes, *records, world.site.guides, world.fixed, self.lesson)
+        layout.furnish(state, shapes, *records, world.site.guides, world.fixed, self.lesson)
         if world.rules.weather:
-            self.launch(lake.launch, state, self.vehicle, self._rules)
+            lake.launch(state, self.vehicle, self._rules)
         if world.most_people:
-            self.launch(
-                people.gather,
-                state,
-                shapes,
-                self._people[part],
-                self.vehicle,
-                self._rules,
-                self._scenery,
-                self._trips[0],
+            people.gather(
+                state, shapes, self._people[part], self.vehicle, self._rules, self._scenery, self._trips[0]
             )
         self._replay(part, FRESH)
         if self._chassis:
@@ -119,45 +106,30 @@ class NavigateSimulator(Simulator[NavigateOptions]):
     def advance(self, part: slice) -> None:
         state, shapes = self.state[part], self.shapes[part]
         if self.world.most_people:
-            self.launch(people.steer, state, shapes, self._people[part], self.vehicle, self._scenery)
+            people.steer(state, shapes, self._people[part], self.vehicle, self._scenery)
         if self._chassis:
             rows = self._rows(part, RUNNING)
             commands = np.empty((len(rows), self._chassis.substeps, 2))
             motion.plan_commands(self.state[rows], commands)
             self._plans[rows] = self._chassis.drive(rows, commands)
         records = self.vehicle, self._rules, self.settings, self._gains
-        self.launch(motion.advance, state, shapes, *records, self._scenery, self._trips, self._plans[part])
+        motion.advance(state, shapes, *records, self._scenery, self._trips, self._plans[part])
         if self.world.rules.weather:
-            self.launch(lake.stir, state, shapes, self._rules, self.settings)
+            lake.stir(state, shapes, self._rules, self.settings)
         self._replay(part, RUNNING)
 
     def sense(self, part: slice, observation: Observation) -> None:
         state, shapes, ranges = self.state[part], self.shapes[part], self.ranges[part]
         rays = np.empty((3, self._fan.shape[1]), np.float32)
-        self.launch(
-            sensing.scan,
-            state,
-            shapes,
-            self.vehicle,
-            self._seen,
-            self._tiles,
-            self._fan,
-            self._masked,
-            rays,
-            ranges,
+        sensing.scan(
+            state, shapes, self.vehicle, self._seen, self._tiles, self._fan, self._masked, rays, ranges
         )
         if self.world.rules.weather:
-            self.launch(lake.tilt, state, shapes, self.vehicle, self._fan, ranges)
+            lake.tilt(state, shapes, self.vehicle, self._fan, ranges)
         if self.routing:
             self.routing.aim(self.state, part, ranges, self.angles)
-        self.launch(
-            sensing.observe,
-            state,
-            self.trained,
-            ranges,
-            self._sectors,
-            observation["lidar"],
-            observation["state"],
+        sensing.observe(
+            state, self.trained, ranges, self._sectors, observation["lidar"], observation["state"]
         )
         if "ways" in observation:
             memories, parts = (
@@ -166,7 +138,7 @@ class NavigateSimulator(Simulator[NavigateOptions]):
             )
             as_bytes = memories.view(np.uint8).reshape(len(memories), -1)
             known = self._scales, self._trained_drive, self._workspace()
-            self.launch(sensing.observe_surroundings, state, memories, as_bytes, *known, ranges, parts)
+            sensing.observe_surroundings(state, memories, as_bytes, *known, ranges, parts)
         if "ranges" in observation:
             observation["ranges"][:] = ranges
             sensing.observe_raw(state, observation["goal"], observation["velocity"])
@@ -177,7 +149,7 @@ class NavigateSimulator(Simulator[NavigateOptions]):
 
     def hints(self) -> Array:
         hints = np.empty((self.num_envs, sensing.HINTS), np.float32)
-        self.launch(sensing.write_hints, self.state, self.vehicle, hints)
+        sensing.write_hints(self.state, self.vehicle, hints)
         return hints
 
     def cheap_twin(self) -> NavigateOptions | None:
@@ -294,15 +266,6 @@ class NavigateSimulator(Simulator[NavigateOptions]):
     def _photograph(self, state: Array, shapes: Array, lens: camera.Lens, images: Array) -> None:
         rows = images.reshape(len(images), -1)
         scale, scratch = self.world.rules.length_scale, camera.scratch_for(lens)
-        self.launch(
-            camera.photograph,
-            state,
-            shapes,
-            self.vehicle,
-            scale,
-            self._scenery,
-            lens,
-            camera.NOISE,
-            scratch,
-            rows,
+        camera.photograph(
+            state, shapes, self.vehicle, scale, self._scenery, lens, camera.NOISE, scratch, rows
         )

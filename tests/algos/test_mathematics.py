@@ -51,7 +51,7 @@ def test_advantages_stop_at_an_episodes_end_and_time_outs_bootstrap(terminated, 
 def test_a_rollout_holds_the_true_last_observation_of_a_time_out():
     envs = short_episodes(2)
     args = ppo_consistency.Args(rollout_steps=4, first_mean=5.0)
-    rollout, agent = RolloutBuffer(envs, 4, args.memory_size), ppo_consistency.Agent(envs.interface, 2, args)
+    rollout, agent = RolloutBuffer(envs, 4), ppo_consistency.Agent(envs.interface, 2, args)
     ppo_consistency.collect(
         agent, envs, rollout, torch.zeros(1, args.memory_size), torch.full((2,), -3.0), args
     )
@@ -79,9 +79,7 @@ def test_the_logged_statistics():
     normal = torch.distributions.Normal(torch.zeros(2), deviation)
     torch.testing.assert_close(gaussian_log_prob(offsets, deviation.log()), normal.log_prob(offsets).sum(1))
     torch.testing.assert_close(gaussian_entropy(deviation.log()), normal.entropy().sum())
-    assert explained_variance(
-        torch.tensor([1.0, 3.0, 9.0]), torch.tensor([0.0, 4.0, 1.0]), torch.tensor([True, True, False])
-    ) == pytest.approx(0.75)
+    assert explained_variance(torch.tensor([1.0, 3.0]), torch.tensor([0.0, 4.0])) == pytest.approx(0.75)
 
 
 def test_a_symmetric_network_answers_a_mirrored_scene_with_the_mirrored_command():
