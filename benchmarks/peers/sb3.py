@@ -111,8 +111,6 @@ class Peer:
         network: dict[str, Any] = self.network | {
             "activation_fn": import_module("flax.linen").relu if library == "sbx" else nn.ReLU
         }
-        if library == "sbx" and self.algorithm == "DQN":
-            network["n_units"] = network.pop("net_arch")[0]
         if envs.observation_space.dtype == np.uint8:
             policy, network["features_extractor_class"] = "CnnPolicy", SmallConvolutions
         if self.algorithm == "DQN":
