@@ -64,5 +64,6 @@ def test_a_scan_that_is_half_silent_is_healthy(silence):
 def test_someone_who_walks_off_or_is_lost_while_walking_is_no_blindness():
     assert not any(reasons(*(person(0.6 + 0.36j * max(k - 5, 0)) for k in range(20))))
     assert not any(reasons(*(person(0.6 + 0.2j * k) for k in range(-6, 0)), np.full(360, math.inf)))
-    assert not any(reasons(*[person(0.6)] * 6, np.full(360, math.inf)))
+    # A still thing that vanishes where nobody has moved may be a dead lidar.
+    assert "blind" in reasons(*[person(0.6)] * 6, np.full(360, math.inf))[-1]
     assert reasons(*[person(0.6)] * 6, np.where(abs(DEGREES) < 40, math.nan, math.inf))[-1]
