@@ -119,18 +119,17 @@ def test_a_controller_is_scored(capsys):
 
 
 @pytest.mark.parametrize(
-    ("page", "task", "options", "answer"),
+    ("page", "containing", "task", "options", "answer"),
     [
-        ("car2d.md", "car2d", {}, "steer"),
-        ("line.md", "line", {"vehicle": "picar", "tape": "black"}, "v"),
-        ("cameras.md", "line", {"vehicle": "picar"}, "picture"),
-        ("lane.md", "lane", {}, "duties"),
+        ("cameras.md", "infrared", "car2d", {}, "steer"),
+        ("cameras.md", "overlay", "line", {"vehicle": "picar", "tape": "black"}, "picture"),
+        ("lane.md", "duties", "lane", {}, "duties"),
     ],
 )
-def test_a_camera_policy_reads_a_frame(page, task, options, answer):
+def test_a_camera_policy_reads_a_frame(page, containing, task, options, answer):
     envs = TASKS[task].make_batch(randomization="none", **options)
     envs.reset(seed=0)
-    names = run(block(page, "python"), rgb=envs.photograph(0, 320, 240))
+    names = run(block(page, "python", containing), rgb=envs.photograph(0, 320, 240))
     assert np.isfinite(names[answer]).all() and names["pilot"].reason is None
 
 
