@@ -74,13 +74,13 @@ class Robot:
 def test_from_a_data_sheet_to_a_control_loop(monkeypatch):
     monkeypatch.setattr(run_folder, "draw_curves", lambda *_: None)
     monkeypatch.setattr(shipping, "save_rollout", lambda *_: None)
-    Path("rover.toml").write_text(block("own-robot.md", "toml"))
+    Path("my-vehicle.toml").write_text(block("own-robot.md", "toml"))
     _, _, *flags = shlex.split(block("own-robot.md", "sh", "ppo_consistency.py"))
     flags += shlex.split(
         "--total-steps 1000 --num-envs 16 --eval-worlds field --eval-episodes 1 --wandb disabled"
     )
     ppo_consistency.train(parse_run(ppo_consistency.Args, ppo_consistency.DEFAULTS, flags))
-    robot = Robot("rover.toml", most_steps=30)
+    robot = Robot("my-vehicle.toml", most_steps=30)
     run(block("own-robot.md", "python"), robot=robot)
     assert robot.command == (0, 0) and robot.env["distance_m"] > 0 and not robot.env["outcome"]
 
