@@ -167,7 +167,6 @@ class Observer(ABC):
         self.goal_radius_m: float | None = None  # in a task that has goals
         self.camera = camera or interface.vehicle.camera
         self.reason: str | None = None  # why the last command holds the vehicle still
-        self.waiting = False  # the reason is no fault, and will pass
         self.obstacles: Array = np.zeros((0, 2))  # the last seen, as rows of (ahead, left) in metres
         self.markings: Array = np.zeros((0, 2))  # and likewise, points of tape
 

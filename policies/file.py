@@ -12,6 +12,7 @@ from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.interface import Interface
 from tiller.envs.tasks import TASKS
 from tiller.policies.classical.memory import restarted
+from tiller.policies.lookout import has_lookout, is_stopping
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
 import onnxruntime
@@ -43,6 +44,12 @@ class PolicyFile:
         self._memory_size = shapes.pop(MEMORY)[1] if MEMORY in shapes else 0
         self.inputs = list(shapes)
         self._memory = np.zeros((0, self._memory_size), np.float32)
+        self._has_lookout = has_lookout(graph)
+
+    @property
+    def blocked(self) -> Mask:
+        """Which vehicles a lookout stopped, in the last `act`."""
+        return is_stopping(self._memory) if self._has_lookout else np.zeros(len(self._memory), np.bool_)
 
     def reset(self, mask: Mask) -> None:
         self._memory = restarted(self._memory, mask)

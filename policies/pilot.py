@@ -16,6 +16,7 @@ from tiller.envs.interface import Policy
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Camera, Vehicle
 from tiller.policies.file import PolicyFile
+from tiller.policies.lookout import BLOCKED
 
 SHIPPED = Path(__file__).parent / "shipped"
 PERIOD_TOLERANCE = 1e-3
@@ -84,7 +85,7 @@ class Pilot:
     @property
     def waiting(self) -> bool:
         """Whether that reason is only something in the way, and no fault."""
-        return self._observer.waiting
+        return self.reason == BLOCKED
 
     @property
     def obstacles(self) -> Array:
@@ -99,7 +100,7 @@ class Pilot:
     def reset(self) -> None:
         """Forget the last drive."""
         self._observer.reset()
-        self._observer.reason, self._observer.waiting = None, False
+        self._observer.reason = None
         self._policy.reset(np.ones(1, np.bool_))
 
     def act(self, **readings: Any) -> tuple[float, ...]:
@@ -112,6 +113,8 @@ class Pilot:
         action = self._policy.act(self._observer.observe(**readings))[0]
         if not np.isfinite(action).all():
             raise UserError("the policy's answer is not a number; its file is damaged")
+        if not self.reason and isinstance(self._policy, PolicyFile) and self._policy.blocked[0]:
+            self._observer.reason = BLOCKED
         return self._observer.command(np.minimum(np.maximum(action, self._low), self._high))
 
 

@@ -65,7 +65,4 @@ class LaneObserver(Observer):
         return {"frames": np.stack(self._frames, axis=2)[None]}
 
     def command(self, action: Array) -> tuple[float, ...]:
-        self.waiting = not self.reason and not action.any()  # only the lookout answers with zeros
-        if self.waiting:
-            self.reason = "something is in the lane ahead"
         return (0.0, 0.0) if self.reason else super().command(action)

@@ -24,6 +24,14 @@ def test_the_file_gives_the_policys_command_scaled_by_the_lookout(tmp_path):
     braking = PolicyFile(tmp_path / "b.onnx")
     braking.reset(np.ones(3, bool))
     np.testing.assert_allclose(braking.act(readings), shares * policy.act(readings), atol=1e-4)
+    assert not braking.blocked.any()
+    for nearness, stopped in ((0.79, False), (0.81, True)):
+        lookout.dense[-1].weight.data.zero_()
+        lookout.dense[-1].bias.data.fill_(torch.logit(torch.tensor(nearness)))
+        lane_lookout.attach(lookout, policy, tmp_path / "b.onnx")
+        braking = PolicyFile(tmp_path / "b.onnx")
+        braking.reset(np.ones(3, bool))
+        assert (~braking.act(readings).any(axis=1)).tolist() == braking.blocked.tolist() == [stopped] * 3
 
 
 def test_posing_things_shows_them_and_leaves_the_drive_as_it_was():

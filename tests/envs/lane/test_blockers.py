@@ -5,6 +5,7 @@ import yaml
 from tiller.envs.core.episode import Outcome
 from tiller.envs.tasks import TASKS
 from tiller.policies import load, load_driver
+from tiller.policies.pilot import Pilot
 
 TILE_M = 0.585
 
@@ -58,6 +59,14 @@ def test_the_shipped_policy_stops_short_and_goes_on_when_the_way_clears(tmp_path
     assert 1.0 < simulator.state["lane_distance_m"][0] < 1.45
     simulator.parts["x"] = -10
     assert drive(12) > 0.4
+
+
+def test_a_driver_that_only_answers_zeros_is_not_waiting(tmp_path):
+    driver = load_driver("pid", "lane")
+    driver.act = lambda _: np.zeros((1, 2))
+    pilot = Pilot(driver)
+    assert pilot.act(image=before(tmp_path, "duckiebot", 1.5).photograph(0, 320, 240)) == (0, 0)
+    assert not pilot.waiting and pilot.reason is None
 
 
 def test_a_pilot_says_what_it_waits_for(tmp_path):
