@@ -13,6 +13,7 @@ from tiller import policies
 from tiller.algos import ppo_consistency
 from tiller.algos.toolkit.args import parse_run
 from tiller.algos.toolkit.runtime.checkpoint import load_checkpoint
+from tiller.benchmarks.sweeping.jobs import group_flags, make_job
 from tiller.common.errors import UserError
 from tiller.envs.vehicles import load_vehicle
 
@@ -53,12 +54,23 @@ def test_a_version_1_run_goes_on_with_its_weights_and_its_log(run):
     assert result["success_rate"] > 0.5
 
 
-def test_a_flag_that_a_version_1_run_lacks_may_be_set_as_it_resumes(run):
-    """The shipped sweeps of the papers' settings turn this later loss off."""
-    flags = ["--resume", str(run), "--saturation-weight=0"]
-    assert parse_run(ppo_consistency.Args, ppo_consistency.DEFAULTS, flags).saturation_weight == 0
-    with pytest.raises(UserError, match=r"--gamma is 0\.99 .* cannot change"):
-        resume(run, "--gamma=0.5")
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--gamma=0.5", "gamma is 0.99"),
+        ("--saturation-weight=0", "weight is 1.0"),
+        ("--people=5", "people is None"),
+    ],
+)
+def test_a_version_1_run_keeps_its_flags_and_those_that_it_lacks(run, flag, cause):
+    with pytest.raises(UserError, match=f"{cause} .* cannot change"):
+        resume(run, flag)
+
+
+def test_a_sweep_resumes_a_version_1_run_with_the_loss_that_it_had(run):
+    job = make_job("paper", ("trainer",), group_flags(["--saturation-weight=0", "--no-symmetric"]))
+    args = parse_run(ppo_consistency.Args, ppo_consistency.DEFAULTS, job.command(run)[2:])
+    assert args.saturation_weight == 1 and not args.symmetric
 
 
 def test_a_vehicle_file_with_a_fitted_response():

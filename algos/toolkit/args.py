@@ -162,14 +162,14 @@ def _parse_resumed(kind: type[Args], folder: Path, argv: Sequence[str]) -> Args:
     known = {it.name for it in fields(kind) + fields(TASKS[config["args"]["env"]].options)}
     if config["args"].keys() - known:
         raise UserError(f"{folder} was trained by {config['algorithm']}; resume it with that script")
+    # A flag that an earlier release lacked was as its class gives it.
     saved = _build(kind, config["args"] | {"run_dir": None})
     args = parse(kind, argv, saved)
     if args.run_dir and args.run_dir.resolve() != folder.resolve():
         raise UserError(f"--resume goes on in {folder}; to branch off into {args.run_dir}, use --init-from")
     before = flatten(saved) | {"run_dir": args.run_dir}
     for name, value in flatten(args).items():
-        # A flag that came with a later release has no value to keep, and a shipped sweep may now set it.
-        free = name in FREE_ON_RESUME or name.startswith(("wandb", "eval")) or name not in config["args"]
+        free = name in FREE_ON_RESUME or name.startswith(("wandb", "eval"))
         if value != before[name] and not free:
             raise UserError(
                 f"--{name.replace('_', '-')} is {before[name]} in {folder} and cannot change on --resume; "

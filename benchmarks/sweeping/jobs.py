@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tiller import algos
 from tiller.common.errors import UserError
+from tiller.common.files import read_json
 from tiller.common.flags import peek
 
 # A flag's name, and the words that set it. Merging two of these lets the later setting win.
@@ -23,6 +24,8 @@ DEFAULT_SEED = "1"
 POLL_S = 0.5
 # A sweep file may change how often its runs are validated. One that has begun keeps its own setting.
 KEPT_ON_RESUME = ("validate-every",)
+# The shipped sweeps of the papers' settings turn these off, which a run of 0.2.0 could not.
+ADDED_TO_SWEEPS = ("saturation-weight",)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class Job:
         """Starts the run in `folder`, or goes on with the one that is there."""
         flags = {"wandb-group": [f"--wandb-group={self.arm}"]} | self.flags
         if begun(folder):
-            flags = {name: words for name, words in flags.items() if name not in KEPT_ON_RESUME}
+            stored = read_json(folder / "config.json").get("args", {})
+            kept = KEPT_ON_RESUME + tuple(it for it in ADDED_TO_SWEEPS if it.replace("-", "_") not in stored)
+            flags = {name: words for name, words in flags.items() if name not in kept}
         place = [f"--resume={folder}"] if begun(folder) else [f"--arm={self.arm}", f"--run-dir={folder}"]
         return [sys.executable, *self.program, *words_of(flags), f"--seed={self.seed}", *place]
 
