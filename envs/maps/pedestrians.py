@@ -1,6 +1,7 @@
 """Recordings of pedestrians, as the ETH and UCY sets are shared: rows of frame, person, x and y."""
 
-import re
+import math
+from array import array
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ MAX_BYTES = 32 << 20
 MAX_WALKERS = 20_000
 FASTEST_MPS = 5.0  # for the median step; more is another unit or another frame rate
 COLUMNS = ("frame", "person", "x", "y")
+SEPARATORS = str.maketrans(',;"', "   ")
 
 
 def read_pedestrians(path: Path) -> Array:
@@ -35,21 +37,22 @@ def read_pedestrians(path: Path) -> Array:
 
 
 def _rows(text: str) -> Array:
-    rows: list[list[float]] = []
-    for number, line in enumerate(text.splitlines(), 1):
-        cells = re.findall(r'[^\s,;"]+', line.partition("#")[0])
+    numbers = array("d")
+    for number, line in enumerate(text.translate(SEPARATORS).splitlines(), 1):
         try:
-            values = [float(cell) for cell in cells]
+            values = [float(cell) for cell in line.partition("#")[0].split()]
         except ValueError:
-            if not rows:
+            if not numbers:
                 continue  # a title or a header
-            raise UserError(f"line {number} is not four numbers") from None
-        if values and (len(values) != len(COLUMNS) or not np.isfinite(values).all()):
+            values = [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise UserError(f"line {number} is not four numbers")
+        if len(values) not in (0, len(COLUMNS)):
             raise UserError(f"line {number} has {len(values)} numbers; a row is {', '.join(COLUMNS)}")
-        rows += [values] if values else []
-    if not rows:
+        numbers.extend(values)
+    if not numbers:
         raise UserError(f"it has no rows of {', '.join(COLUMNS)}")
-    return np.array(rows)
+    return np.reshape(numbers, (-1, len(COLUMNS)))
 
 
 def _check(waypoints: Array) -> None:

@@ -114,6 +114,7 @@ def test_a_recording_reads_alike_however_it_is_saved(tmp_path, form, header):
         ([(frame, who, 100 * x, y) for frame, who, x, y in WALKER], "must be metres"),
         ([(who, frame, x, y) for frame, who, x, y in WALKER], "several rows"),
         ([*WALKER, (1, 2, "x", 3)], "line 102"),
+        ([*WALKER, (1, 2, "nan", 3)], "line 102 is not four numbers"),
         ([], "no rows"),
     ],
 )
