@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from tiller.envs.core.arrays import Array
-from tiller.envs.maps.floor import SUBPIXEL_BITS, Floor, loop, windings
+from tiller.envs.maps.floor import SUBPIXEL_BITS, Floor, box_round, loop, windings
 
 FINEST_PIXEL_M = 0.005  # a mesh's outline is traced from a picture of it, since few meshes are watertight
 MAX_PIXELS = 4000**2
@@ -40,7 +40,8 @@ def floor_level_m(solids: list[Solid], ground_m: float | None) -> float:
     level_m, areas_m2 = ground_m or 0.0, defaultdict[int, float](float)
     for solid in solids:
         triangles = solid.triangles
-        tops = triangles[np.ptp(triangles[..., 2], axis=1) < LEVEL_M]
+        lows_m, highs_m = _heights_m(triangles)
+        tops = triangles[highs_m - lows_m < LEVEL_M]
         (ax, ay), (bx, by) = (tops[:, 1:, :2] - tops[:, :1, :2]).transpose(1, 2, 0)
         heights, which = np.unique(np.ceil(tops[:, 0, 2] / LEVEL_M - 1e-6), return_inverse=True)
         for height, area_m2 in zip(heights, np.bincount(which, (ax * by - ay * bx).clip(0) / 2), strict=True):
@@ -95,10 +96,16 @@ def plan_between(solids: list[Solid], low_m: float, high_m: float) -> Floor:
     return Floor(np.concatenate(loops), posts[posts[:, 2] > 0], enclosed=False)
 
 
+def _heights_m(triangles: Array) -> tuple[Array, Array]:
+    """Of each one's lowest and highest corner. NumPy reduces a short axis slowly."""
+    a, b, c = triangles[..., 2].T
+    return np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+
+
 def _clipped(triangles: Array, low_m: float, high_m: float) -> Array:
     """The part of each triangle that is between the heights, as six corners in order, some repeated."""
-    z = triangles[..., 2]
-    triangles = triangles[(z.max(axis=1) > low_m) & (z.min(axis=1) <= high_m)]
+    lows_m, highs_m = _heights_m(triangles)
+    triangles = triangles[(highs_m > low_m) & (lows_m <= high_m)]
     points, z = triangles[..., 0] + 1j * triangles[..., 1], triangles[..., 2]
     onward, next_z = points[:, [1, 2, 0]], z[:, [1, 2, 0]]
     rise = np.where(next_z == z, 1.0, next_z - z)
@@ -111,9 +118,9 @@ def _clipped(triangles: Array, low_m: float, high_m: float) -> Array:
 
 def _section(triangles: Array, height_m: float) -> Array:
     """Segments round the solid at one height, with it on their left."""
-    above = triangles[..., 2] > height_m
-    cut = above.any(axis=1) & ~above.all(axis=1)
-    triangles, above, ends = triangles[cut], above[cut], []
+    lows_m, highs_m = _heights_m(triangles)
+    triangles = triangles[(highs_m > height_m) & (lows_m <= height_m)]
+    above, ends = triangles[..., 2] > height_m, []
     onward, next_above = triangles[:, [1, 2, 0]], above[:, [1, 2, 0]]
     for edges in (above & ~next_above, ~above & next_above):
         a, b = triangles[edges], onward[edges]
@@ -133,7 +140,7 @@ def _hull(points: Array) -> Array:
 def _traced(patches: Array, section: Array) -> list[Array]:
     """Loops round the patches. A gap that the section winds round is the solid's inside, and is filled."""
     points = np.stack([patches.real, patches.imag], axis=2)
-    low, high = points.min(axis=(0, 1)), points.max(axis=(0, 1))
+    low, high = (np.array([it.real, it.imag]) for it in box_round(patches))
     pixel_m = max(FINEST_PIXEL_M, math.sqrt((high - low).prod() / MAX_PIXELS), (high - low).max() / 30_000)
     low = low - 2 * pixel_m
     picture = np.zeros(((high - low) / pixel_m + 3).astype(int)[::-1], np.uint8)
