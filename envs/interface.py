@@ -13,7 +13,8 @@ from pydantic import Field, PositiveFloat
 from tiller.common.errors import UserError
 from tiller.common.flags import checked, field_hints
 from tiller.envs.core.arrays import Array, Mask, Observation
-from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Camera, Spec, Vehicle, load_vehicle
+from tiller.envs.core.spec import Spec
+from tiller.envs.vehicles import MAX_PERIOD_S, MIN_PERIOD_S, Camera, Vehicle, load_vehicle
 
 MAX_COMMANDS_IN_FLIGHT = 30  # sent and still delayed
 

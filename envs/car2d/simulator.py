@@ -11,11 +11,12 @@ from tiller.envs.car2d.state import LESSON_TERMS, MAX_PIECES, MAX_ROWS, REWARD_T
 from tiller.envs.car2d.vision import RAYS, FloorScanner
 from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, IDLE, RUNNING
+from tiller.envs.core.records import as_record
 from tiller.envs.core.simulator import MAX_ENVS, Simulator, Step
 from tiller.envs.interface import Interface
 from tiller.envs.physics.shapes import SHAPE
 from tiller.envs.render.chart import Chart
-from tiller.envs.vehicles import Vehicle, as_record, camera_of
+from tiller.envs.vehicles import Vehicle, camera_of
 
 
 class Car2DSimulator(Simulator[Car2DOptions]):

@@ -9,6 +9,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, IDLE, RUNNING
+from tiller.envs.core.records import as_record
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.lane import camera, drawing, layout, motion
 from tiller.envs.lane.blockers import BLOCKER_PARTS, blocker_parts, pose
@@ -22,7 +23,7 @@ from tiller.envs.lane.state import REWARD_TERMS, STATE
 from tiller.envs.lane.worlds import load_town
 from tiller.envs.render.chart import Chart
 from tiller.envs.render.views import shrink
-from tiller.envs.vehicles import Vehicle, as_record, camera_of
+from tiller.envs.vehicles import Vehicle, camera_of
 
 
 class LaneSimulator(Simulator[LaneOptions]):

@@ -6,6 +6,7 @@ import numpy as np
 
 from tiller.envs.core.arrays import Array, Observation, Record
 from tiller.envs.core.episode import IDLE, Outcome
+from tiller.envs.core.records import as_record
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.interface import Interface
 from tiller.envs.line import camera, drawing, motion, sensing
@@ -23,7 +24,7 @@ from tiller.envs.render.chart import Chart
 from tiller.envs.render.panel import with_panel
 from tiller.envs.render.projection import ground_to_pixel
 from tiller.envs.render.textures import PLAIN_BANK, texture_bank
-from tiller.envs.vehicles import Vehicle, as_record, camera_of
+from tiller.envs.vehicles import Vehicle, camera_of
 
 SUBSTEP_S = {None: 0.05, "fast": 0.05, "full": 0.005}
 MOST_MISREADING = 0.04

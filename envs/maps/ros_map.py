@@ -16,8 +16,8 @@ from tiller.common.flags import Fraction
 from tiller.common.toml_file import ANY_CASE, lower_keys
 from tiller.common.yaml_file import read_yaml
 from tiller.envs.core.arrays import Array
+from tiller.envs.core.spec import Spec
 from tiller.envs.maps.floor import MAX_COORDINATE_M, Floor, outline
-from tiller.envs.vehicles import Spec
 
 MAX_CELLS = 12_000 * 12_000
 IMAGE_FORMATS = ("PPM", "PNG", "BMP", "JPEG")  # Pillow's PPM reads PGM

@@ -6,11 +6,12 @@ import math
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.envs.core.records import as_record
 from tiller.envs.maps.distance_field import STANDING_RADII, DistanceField, Trip, Walks
 from tiller.envs.maps.floor import MAX_COORDINATE_M, Floor, box_round
 from tiller.envs.maps.region import Region, places_to_drive
 from tiller.envs.physics.scenery import gap_to_scenery, index_scenery
-from tiller.envs.vehicles import Vehicle, as_record
+from tiller.envs.vehicles import Vehicle
 
 NEAREST_M, FURTHEST_M = 2.0, 8.0
 ROAMING_M = 12.0  # a drawn trip's way may stray this far from its goal, along each axis

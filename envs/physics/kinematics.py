@@ -5,6 +5,7 @@ import math
 from tiller.envs.core.arrays import Record
 from tiller.envs.core.episode import delayed_command
 from tiller.envs.core.jit import kernel, share
+from tiller.envs.core.records import record_dtype
 from tiller.envs.physics.drive import (
     Drive,
     along_arc,
@@ -15,7 +16,6 @@ from tiller.envs.physics.drive import (
     settled_share,
     within,
 )
-from tiller.envs.vehicles import record_dtype
 
 # The fields of an environment that `roll` keeps, for `state_dtype`. The episode's own drive is copied in.
 MOTION_FIELDS = (

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from tiller.common.flags import Fraction
 from tiller.envs.core.arrays import Array
-from tiller.envs.vehicles import Camera, Spec
+from tiller.envs.core.spec import Spec
+from tiller.envs.vehicles import Camera
 
 Baud = Annotated[int, Field(gt=0, le=12_000_000)]
 

@@ -9,10 +9,11 @@ from pydantic import Field, PositiveFloat, SerializeAsAny, ValidationError, Vali
 from tiller.common.errors import UserError, describe, located
 from tiller.common.files import named_file
 from tiller.common.toml_file import ANY_CASE, read_toml
+from tiller.envs.core.spec import Spec
 from tiller.envs.interface import Rate
 from tiller.envs.maps.goals import as_points
 from tiller.envs.navigate.options import goal_radius_m
-from tiller.envs.vehicles import Camera, Spec, Vehicle, load_vehicle, preset_files, vehicle_from_table
+from tiller.envs.vehicles import Camera, Vehicle, load_vehicle, preset_files, vehicle_from_table
 from tiller.hardware.drivers.kinds import KINDS, driver
 from tiller.hardware.drivers.settings import CameraSettings, PartSettings, ScannerSettings, Setting
 from tiller.hardware.drivers.stm32_protocol import CHANNELS, MAX_TRIM_US, NEUTRAL_US

@@ -9,9 +9,10 @@ from shapely import LineString, MultiLineString, Point, affinity, box, union_all
 
 import tiller.envs  # noqa: F401
 from tiller.envs.core.episode import Outcome
+from tiller.envs.core.records import as_record
 from tiller.envs.physics import scenery
 from tiller.envs.physics.shapes import CONE, CUBE, CYLINDER, SPHERE
-from tiller.envs.vehicles import as_record, load_vehicle
+from tiller.envs.vehicles import load_vehicle
 
 
 def world(size=1, seed=0, **options):

@@ -4,11 +4,12 @@ import pytest
 
 import tiller.envs  # noqa: F401
 from tiller.common.errors import UserError
+from tiller.envs.core.records import as_record
 from tiller.envs.core.rng import STREAM
 from tiller.envs.physics import hull
 from tiller.envs.physics.tracking import tracking_gains
 from tiller.envs.physics.vessel import thrust_layout
-from tiller.envs.vehicles import Vehicle, as_record, load_vehicle
+from tiller.envs.vehicles import Vehicle, load_vehicle
 
 BOAT, TWIN = load_vehicle("usv"), load_vehicle("blueboat")
 
