@@ -1,6 +1,7 @@
 """Reading a preset or a vehicle file, and naming what is wrong in one."""
 
 import difflib
+import typing
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +52,19 @@ def _check_keys(table: dict[str, Any], kind: type[Spec], where: str = "") -> Non
     """Say what an unknown key was meant to be, and refuse the true and false that would pass for 1 and 0."""
     for key, value in table.items():
         if key not in kind.model_fields:
-            hint = "".join(f"; is it {it}?" for it in difflib.get_close_matches(key, kind.model_fields, 1))
+            advice = "".join(f"; is it {it}?" for it in difflib.get_close_matches(key, kind.model_fields, 1))
             if key in Vehicle.model_fields:
-                hint = "; move it above the first [section]"
-            raise UserError(f"{where}{key}: unknown key{hint}")
+                advice = "; move it above the first [section]"
+            raise UserError(f"{where}{key}: unknown key{advice}")
         if isinstance(value, bool):
             raise UserError(f"{where}{key}: it cannot be {str(value).lower()}")
-        if isinstance(value, dict) and (part := spec_in(kind.model_fields[key].annotation)):
+        hint = kind.model_fields[key].annotation
+        if isinstance(value, dict) and (part := spec_in(hint)):
             _check_keys(value, part, f"{where}{key}.")
+        elif (
+            isinstance(value, list)
+            and typing.get_origin(hint) is tuple
+            and (part := spec_in(typing.get_args(hint)[0]))
+        ):
+            for number, entry in enumerate(value):
+                _check_keys(entry if isinstance(entry, dict) else {}, part, f"{where}{key}.{number}.")

@@ -3,11 +3,12 @@ from pathlib import Path
 import pytest
 
 from tiller.common.errors import UserError
+from tiller.common.toml_file import read_toml
 from tiller.envs.core.episode import SENT_COMMANDS
 from tiller.envs.interface import Interface
 from tiller.envs.navigate.motion import PERIOD_JITTER
 from tiller.envs.navigate.options import NavigateOptions
-from tiller.envs.vehicles import MAX_DELAY_PERIODS, MAX_DELAY_S, load_vehicle, vehicle_from_table
+from tiller.envs.vehicles import MAX_DELAY_PERIODS, MAX_DELAY_S, PRESETS, load_vehicle, vehicle_from_table
 
 DISC = """drive = "differential"
 footprint = "circle"
@@ -96,3 +97,14 @@ def test_a_slip_of_unit_starts_no_new_run_but_what_was_stored_with_it_opens(tmp_
         options.interface()
     stored = options.interface(vehicle).model_dump_json()
     assert Interface.model_validate_json(stored).vehicle == vehicle
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [({"x_m": True}, "x_m: it cannot be true"), ({"yaw": 0}, "yaw: unknown key; is it yaw_deg")],
+)
+def test_a_thrusters_keys_are_checked_as_the_others_are(slip, cause):
+    table = read_toml(PRESETS / "usv.toml")
+    table["hull"]["thrusters"][1] |= slip
+    with pytest.raises(UserError, match=f"hull.thrusters.1.{cause}"):
+        vehicle_from_table(table, Path("boat.toml"))
