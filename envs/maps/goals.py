@@ -31,6 +31,8 @@ class Goals(ABC):
     """
 
     def __init__(self, goal_radius_m: float, arrival_share: float) -> None:
+        if not 0 < goal_radius_m < math.inf:
+            raise UserError(f"goal_radius_m is {goal_radius_m}; it must be a distance in metres")
         self.goal_radius_m, self._arrival_m = goal_radius_m, arrival_share * goal_radius_m
         self.reset()
 
@@ -40,9 +42,7 @@ class Goals(ABC):
 
     def goal(self, pose: Sequence[float]) -> tuple[float, float]:
         """Call it once a period. From arrival on, it is (0, 0), at which a pilot holds still."""
-        x, y, heading = pose
-        if not math.isfinite(x + y + heading):
-            raise UserError(f"a pose is a finite x, y and heading, not {tuple(pose)}")
+        x, y, heading = as_pose(pose)
         here = complex(x, y)
         aim = None if self.arrived else self._aim(here)
         if aim is None:
@@ -108,6 +108,16 @@ class Route(Goals):
         if aim[0] == len(self.marks) - 1 and abs(point - here) < self._arrival_m:
             return None
         return point
+
+
+def as_pose(pose: Sequence[float]) -> tuple[float, float, float]:
+    try:
+        x, y, heading = pose
+        if math.isfinite(x + y + heading):
+            return x, y, heading
+    except (TypeError, ValueError):
+        pass
+    raise UserError(f"a pose is a finite x, y and heading, not {pose!r}")
 
 
 def as_points(points: Any) -> Array:

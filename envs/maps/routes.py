@@ -12,7 +12,16 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps.floor import Floor
-from tiller.envs.maps.goals import LOOKAHEAD_MARKS, MARK, Goals, as_points, follow, mark_route, mark_spacing_m
+from tiller.envs.maps.goals import (
+    LOOKAHEAD_MARKS,
+    MARK,
+    Goals,
+    as_points,
+    as_pose,
+    follow,
+    mark_route,
+    mark_spacing_m,
+)
 from tiller.envs.maps.hidden import HiddenSolids
 from tiller.envs.maps.map_file import read_map
 from tiller.envs.maps.planner import NO_POINTS, Planner
@@ -208,14 +217,16 @@ class PlannedRoute(Goals):
 
     def goal(self, pose: Sequence[float], *, ranges: Any = None, angles: Any = None) -> tuple[float, float]:
         """With the scan that the pilot gets, it can plan round what blocks the way."""
-        self._heading = pose[2]
+        self._heading = as_pose(pose)[2]
         self._scan = None if ranges is None else clean_scan(self.vehicle, ranges, angles)
         return super().goal(pose)
 
     def with_hidden(self, pose: Sequence[float], ranges: Any, angles: Any) -> Array:
         """The ranges, shortened to any solid of a Gazebo world that the lidar passes over or under."""
         beams = clean_scan(self.vehicle, ranges, angles).beams
-        return self._hidden.added_to(np.asarray(ranges, float), beams.angles, pose, lidar_of(self.vehicle))
+        return self._hidden.added_to(
+            np.asarray(ranges, float), beams.angles, as_pose(pose), lidar_of(self.vehicle)
+        )
 
     def _aim(self, here: complex) -> complex | None:
         if not self._calls and not self._routes.begin(0, here, self._heading, self._destination, 0.0):

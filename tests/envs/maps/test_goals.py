@@ -62,3 +62,9 @@ def test_a_route_that_crosses_and_retraces_itself_is_driven_whole(seed):
 def test_bad_points_are_refused(points):
     with pytest.raises(UserError, match="pairs of a finite x and y"):
         Route(points, JACKAL, 0.5)
+
+
+@pytest.mark.parametrize("radius_m", [0, -0.3, math.nan])
+def test_a_goal_radius_that_could_never_be_reached_is_refused(radius_m):
+    with pytest.raises(UserError, match="goal_radius_m"):
+        Waypoints([(1, 0)], radius_m)

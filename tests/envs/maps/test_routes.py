@@ -205,3 +205,8 @@ def test_solids_under_the_lidar_are_added_to_its_scan(tmp_path):
     ranges[1] = math.nan
     added = route.with_hidden((0, 0, math.pi / 2), ranges, np.radians(np.arange(360)))
     np.testing.assert_allclose(added[[0, 1, 90, 180, 270]], [2, math.nan, 9, 9, 1.5])
+    for pose in ((0, 0), (0, math.nan, 0)):
+        with pytest.raises(UserError, match="a pose is"):
+            route.with_hidden(pose, ranges, np.radians(np.arange(360)))
+        with pytest.raises(UserError, match="a pose is"):
+            route.goal(pose)
