@@ -1,7 +1,6 @@
 """The policy file: one ONNX graph from observations to commands, which describes itself."""
 
 import hashlib
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +8,11 @@ from pydantic import ValidationError
 
 from tiller.common.errors import UserError, describe
 from tiller.envs.core.arrays import Array, Mask, Observation
+from tiller.envs.core.inference import session_of
 from tiller.envs.interface import Interface
 from tiller.envs.tasks import TASKS
 from tiller.policies.classical.memory import restarted
 from tiller.policies.lookout import has_lookout, is_stopping
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
-import onnxruntime
 
 POLICY_FORMAT = 2  # adds only keys that have defaults, so format 1 reads as it is
 FORMAT_KEY = "tiller.format"
@@ -23,19 +20,15 @@ INTERFACE_KEY = "tiller.interface"
 CHECKSUM_KEY = "tiller.sha256"
 BLANK_CHECKSUM = "0" * 64
 COMMAND, MEMORY, NEXT_MEMORY = "command", "memory", "next_memory"
-FATAL_ONLY = 4
 
 
 class PolicyFile:
     """A policy file as a batched policy."""
 
     def __init__(self, path: Path) -> None:
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = 1  # a thread pool costs these small networks more than it saves
-        settings.log_severity_level = FATAL_ONLY
         graph = path.read_bytes()
         try:
-            self._session = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
+            self._session = session_of(graph)
         except Exception:  # its errors share no narrower base class
             raise UserError(f"{path} is damaged, or is not an ONNX file") from None
         self.path = path
@@ -56,14 +49,13 @@ class PolicyFile:
 
     def act(self, readings: Observation) -> Array:
         inputs = {name: readings[name] for name in self.inputs}
-        commands: Array
         if self._memory_size:
             commands, self._memory = self._session.run(
                 [COMMAND, NEXT_MEMORY], inputs | {MEMORY: self._memory}
             )
         else:
             (commands,) = self._session.run([COMMAND], inputs)
-        return commands
+        return np.asarray(commands)
 
 
 def checksum(graph: bytes, stored: str = BLANK_CHECKSUM) -> str:

@@ -12,13 +12,13 @@ from tiller.benchmarks.reporting.overhead import draw_path, draw_world
 from tiller.benchmarks.reporting.page import Page, shown
 from tiller.benchmarks.reporting.study import Study, colours, over_seeds
 from tiller.envs.core.arrays import Array, Observation
+from tiller.envs.core.inference import session_of
 from tiller.envs.evaluation import Trace, Trial, evaluate, judge, play, summarize
 from tiller.envs.navigate.observation import HALF_NEARNESS_RADII
 from tiller.envs.navigate.simulator import NavigateSimulator
 from tiller.envs.render.chart import GOAL, WAKE
 from tiller.envs.vehicles import Vehicle, lidar_of
 from tiller.policies.classical.blind import BlindSeeker
-from tiller.policies.file import onnxruntime  # type: ignore[attr-defined]  # with its telemetry off
 
 CHART_PX = 560
 MOST_CHARTS = 7
@@ -241,7 +241,7 @@ def feature_maps(policy: Path, observation: Observation) -> Array | None:
     rectified = (it.output[0] for it in model.graph.node if it.op_type == "Relu" and it.input[0] == output)
     output = next(rectified, output)
     model.graph.output.add(name=output)
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = session_of(model.SerializeToString())
     batch = len(observation["image"])
     feeds = {
         it.name: observation[it.name]

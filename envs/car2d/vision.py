@@ -6,7 +6,6 @@ ends along each bearing and where tape lies on it.
 """
 
 import math
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,12 +101,9 @@ def _middle_of_run(logits: Array, taped: Array) -> Array:
 
 @cache
 def _network() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
-    import onnxruntime
+    from tiller.envs.core.inference import session_of  # here, since training reads no frames
 
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(NETWORK, settings, ["CPUExecutionProvider"])
+    return session_of(NETWORK.read_bytes())
 
 
 class Scan(NamedTuple):
