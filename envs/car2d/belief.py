@@ -248,19 +248,3 @@ def perceive(
     sight_obstacles(belief, vehicle.camera, scale, fan, ranges, vehicle.length_m / 2)
     sight_infrared(belief, vehicle.rangers, scale, infrared)
     write_matrix(belief, vehicle.length_m, scale, matrix)
-
-
-PLAIN_FUNCTIONS = (
-    forget_obstacles,
-    sharpest_turn_radps,
-    steer_towards,
-    reckon,
-    sight_edges,
-    knows_an_edge,
-    sight_obstacles,
-    sight_infrared,
-    _recentre,
-    write_matrix,
-    write_state,
-    perceive,
-)

@@ -97,10 +97,6 @@ class Car2DObserver(Observer):
         return None
 
     def _returns(self, left: float, right: float) -> list[complex]:
-        rangers = self._rangers
-        on_left, on_right = (
-            complex(rangers.x_m, rangers.y_m)
-            + cmath.rect(it if 0 < it < rangers.range_m else math.nan, rangers.yaw_rad)
-            for it in (left, right)
+        return self._rangers.points(
+            *(it if 0 < it < self._rangers.range_m else math.inf for it in (left, right))
         )
-        return [on_left, on_right.conjugate()]

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiller.envs.car2d.belief import BELIEF, PLAIN_FUNCTIONS
+from tiller.envs.car2d import belief
 from tiller.envs.core.episode import state_dtype
-from tiller.envs.core.jit import share
+from tiller.envs.core.jit import share_module
 
-share(*PLAIN_FUNCTIONS)
+share_module(belief)
 
 REWARD_TERMS = (
     *("distance", "collision", "off_road", "guidance"),
@@ -60,5 +60,5 @@ STATE = state_dtype(
     ("rows", ROW, (MAX_ROWS,)),
     ("car", CAR),
     ("look_seed", np.int64),
-    ("belief", BELIEF),
+    ("belief", belief.BELIEF),
 )

@@ -9,9 +9,9 @@ from typing import Any
 from tiller.common.errors import UserError
 from tiller.common.files import read_text
 from tiller.common.yaml_file import MAX_BYTES, read_yaml
+from tiller.envs.lane.road import COMPASS, MAX_TILES_A_SIDE
 
 LAYER = re.compile(r"^(main|frames|tile_maps):|^tiles:\s+[\w/]+:", re.MULTILINE)
-COMPASS = "ENWS"
 # Each road's name in a map of rows, and the sides that it leaves by when that is followed by /E.
 ROADS = {
     "straight": ("straight", (0, 2)),
@@ -19,7 +19,6 @@ ROADS = {
     "3way": ("3way_left", (0, 1, 2)),
     "4way": ("4way", (0, 1, 2, 3)),
 }
-MAX_TILES_A_SIDE = 1000
 
 Tiles = dict[complex, tuple[str, int]]  # by column + i row: a type and its quarter turns
 

@@ -11,9 +11,11 @@ from tiller.envs.core.jit import kernel
 from tiller.envs.lane.options import LANE_CENTRE
 from tiller.envs.physics.geometry import norm, rotate
 
+MAX_TILES_A_SIDE = 128
 FLOOR, ASPHALT, GRASS = 0, 16, 32
 CROSSING = 64  # set as well on a tile with three or four exits
 EXITS = 15  # the bits of a code that are sides
+COMPASS = ("E", "N", "W", "S")  # the sides, as map files name them
 EAST_OF = (1, 0, -1, 0)
 NORTH_OF = (0, 1, 0, -1)
 STRAIGHT_ON, LEFT, RIGHT = 0, 1, -1

@@ -15,16 +15,25 @@ from tiller.common.yaml_file import read_yaml
 from tiller.envs.core.arrays import Array
 from tiller.envs.lane.layered_map import is_layered, read_layers
 from tiller.envs.lane.objects import KINDS, PART, build_object
-from tiller.envs.lane.road import ASPHALT, CROSSING, EXITS, FLOOR, GRASS, LEFT, RIGHT, STRAIGHT_ON
+from tiller.envs.lane.options import TILE_M
+from tiller.envs.lane.road import (
+    ASPHALT,
+    COMPASS,
+    CROSSING,
+    EXITS,
+    FLOOR,
+    GRASS,
+    LEFT,
+    MAX_TILES_A_SIDE,
+    RIGHT,
+    STRAIGHT_ON,
+)
 
-MAX_TILES_A_SIDE = 128
-USUAL_TILE_M = 0.585
 MAX_OBJECTS = 1000
 MAX_LENGTH = 1e4  # in metres or tiles
 LOOPS_TILES_A_SIDE = 9
 MISSPELLING_LIKENESS = 0.7
 
-HEADINGS = ("E", "N", "W", "S")
 GROUNDS = {"asphalt": ASPHALT, "grass": GRASS, "floor": FLOOR, "empty": FLOOR}
 ROADS = {
     "straight": (STRAIGHT_ON,),
@@ -127,7 +136,7 @@ class _Object(_Entry):
 
 class _Map(_Entry):
     tiles: Annotated[list[list[Any]], Field(min_length=1)]
-    tile_size: Annotated[float, Field(ge=0.1, le=100)] = USUAL_TILE_M
+    tile_size: Annotated[float, Field(ge=0.1, le=100)] = TILE_M
     objects: list[Any] | dict[Any, Any] | None = None
     start_tile: tuple[int, int] | None = None
     start_pose: tuple[tuple[Number, Number, Number], Number] | None = None
@@ -190,7 +199,7 @@ def _codes(cells: list[list[Any]]) -> Array:
         for column, cell in enumerate(line):
             kind, slash, letter = (word.strip() for word in str(cell).lower().partition("/"))
             letter = letter.upper() if slash else "E"
-            if kind not in GROUNDS | ROADS or letter not in HEADINGS:
+            if kind not in GROUNDS | ROADS or letter not in COMPASS:
                 raise UserError(
                     f"row {row + 1}, column {column + 1}: unknown tile {cell!r}; a tile is one of "
                     f"{', '.join(ROADS | GROUNDS)}, perhaps followed by /N, /E, /S or /W"
@@ -198,7 +207,7 @@ def _codes(cells: list[list[Any]]) -> Array:
             if kind in GROUNDS:
                 codes[row, column] = GROUNDS[kind]
             else:
-                exits = sum(1 << (HEADINGS.index(letter) + turn) % 4 for turn in (2, *ROADS[kind]))
+                exits = sum(1 << (COMPASS.index(letter) + turn) % 4 for turn in (2, *ROADS[kind]))
                 codes[row, column] = exits | CROSSING * (len(ROADS[kind]) > 1)
     if not (codes & EXITS).any():
         raise UserError("it has no road tile")

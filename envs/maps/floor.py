@@ -49,10 +49,14 @@ def box_round(points: Array) -> tuple[complex, complex]:
     return complex(points.real.min(), points.imag.min()), complex(points.real.max(), points.imag.max())
 
 
+def box_corners(halves: Array | complex) -> Array:
+    """Counter-clockwise round a box on the origin, whose half-sides are x + iy."""
+    return np.asarray(BOX_CORNERS.real * halves.real + 1j * BOX_CORNERS.imag * halves.imag)
+
+
 def boxes(centres: Array, halves: Array, yaws: Array) -> Array:
     """The segments round boxes. Centres are x + iy, and half-sides are along + i across."""
-    local = BOX_CORNERS.real * halves.real[:, None] + 1j * BOX_CORNERS.imag * halves.imag[:, None]
-    corners = centres[:, None] + local * np.exp(1j * yaws)[:, None]
+    corners = centres[:, None] + box_corners(halves[:, None]) * np.exp(1j * yaws)[:, None]
     return _segments(corners.ravel(), np.roll(corners, -1, axis=1).ravel())
 
 

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps import tiles
 from tiller.envs.maps.distance_field import DistanceField, Trip, Walks, site_of
-from tiller.envs.maps.floor import Floor, boxes, outline
+from tiller.envs.maps.floor import SUBPIXEL_BITS, Floor, boxes, outline
 from tiller.envs.maps.site import Site
 from tiller.envs.maps.tiles import Area, Tile
 from tiller.envs.navigate.options import goal_radius_m
@@ -27,7 +27,6 @@ BUILDING_UNIT_M = 0.5  # small robots meet rooms and doors that were built for p
 MAX_ROOMINESS = 2.6
 CROSSING_SHARE = 0.8  # of the tiles that have a crossing; the others' trips go anywhere
 FACING_SHARE = 0.6  # of crossings, which start pointed at the goal
-SUBPIXEL_BITS = 4
 
 
 @dataclass(frozen=True)

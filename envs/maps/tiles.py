@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from tiller.envs.maps.floor import BOX_CORNERS
+from tiller.envs.maps.floor import box_corners
 
 Area = tuple[complex, complex]  # the lower left and upper right corners
 NEIGHBOURS = np.array([(1, 1, 1), (1, 0, 1), (1, 1, 1)], np.float32)
@@ -30,8 +30,7 @@ class Tile:
         self.blocks.append(((first + last) / 2, complex(abs(run), thickness) / 2, cmath.phase(run)))
 
     def legs(self, centre: complex, halves: complex, yaw: float, radius: float) -> None:
-        corners = BOX_CORNERS.real * halves.real + 1j * BOX_CORNERS.imag * halves.imag
-        self.posts += [(centre + corner * cmath.exp(1j * yaw), radius) for corner in corners]
+        self.posts += [(centre + corner * cmath.exp(1j * yaw), radius) for corner in box_corners(halves)]
 
 
 def open_clutter(rng: Generator) -> Tile:
@@ -150,7 +149,7 @@ def dead_ends(rng: Generator) -> Tile:
     for _ in range(rng.integers(4, 9)):
         centre, turn = _point(rng, 2 + 2j, tile.size - 2 - 2j), cmath.exp(1j * rng.uniform(0, math.tau))
         depth, width, thickness = rng.uniform(0.8, 3), rng.uniform(1, 3.5), rng.uniform(0.15, 0.6)
-        corners = centre + turn * (BOX_CORNERS.real * depth + 1j * BOX_CORNERS.imag * width)
+        corners = centre + turn * box_corners(complex(depth, width))
         for first, last in pairwise(corners[: rng.choice((2, 3, 4), p=(0.15, 0.25, 0.6))]):
             tile.wall(first, last, thickness)
     _strew(tile, rng, (0j, tile.size), int(rng.integers(0, 8)), 0.8)

@@ -1,5 +1,6 @@
 """A vehicle's lidar, camera and rangers. Each is placed from the footprint's centre."""
 
+import cmath
 import math
 from typing import Annotated, Self
 
@@ -107,3 +108,11 @@ class Rangers(Spec):
     @property
     def yaw_rad(self) -> float:
         return math.radians(self.yaw_deg)
+
+    def points(self, left_m: float, right_m: float) -> list[complex]:
+        """Where these ranges end, as ahead + i left of the vehicle's centre. An infinite one gives NaN."""
+        left, right = (
+            complex(self.x_m, self.y_m) + cmath.rect(it if it < math.inf else math.nan, self.yaw_rad)
+            for it in (left_m, right_m)
+        )
+        return [left, right.conjugate()]

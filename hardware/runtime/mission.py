@@ -187,9 +187,7 @@ class Mission:
     def _ranger_points(self) -> Array:
         """What each ranger sees, as x + iy in the car's frame, or NaN."""
         assert self._rangers
-        mount, facing = complex(self._rangers.x_m, self._rangers.y_m), cmath.rect(1, self._rangers.yaw_rad)
-        left, right = (mount + facing * it if it < math.inf else complex(math.nan) for it in self._infrared)
-        return np.array([left, right.conjugate()])
+        return np.array(self._rangers.points(*self._infrared))
 
 
 class PolicyMission(Mission, ABC):
