@@ -170,7 +170,7 @@ def judge(trial: Trial, episodes: int, traced: int = 0, traced_failures: int = 0
                 kept.append(Trace(trace.path.copy(), trace.final.copy()))  # a view would hold the rest
                 traced, traced_failures = max(traced - 1, 0), max(traced_failures - failed, 0)
         first = simulator.episode_limit
-    site = site_of(simulator)
+    site = site_in(simulator)
     notes = {"beyond_training": simulator.beyond_training, "missing": list(site.missing) if site else []}
     return Results(_joined(groups), kept, notes)
 
@@ -182,7 +182,7 @@ def _lateral_error(cheap: Trace, hard: Trace) -> float:
     return float("nan")
 
 
-def site_of(simulator: Simulator[Any]) -> Site | None:
+def site_in(simulator: Simulator[Any]) -> Site | None:
     """What stands still in a Navigate world. The other tasks have none."""
     return getattr(getattr(simulator, "world", None), "site", None)
 

@@ -15,7 +15,7 @@ from tiller.common.plots import add_legend, figure
 from tiller.envs.core.arrays import Array
 from tiller.envs.core.episode import Outcome
 from tiller.envs.core.simulator import Simulator
-from tiller.envs.evaluation import Trace, Trial, replay, site_of, staged
+from tiller.envs.evaluation import Trace, Trial, replay, site_in, staged
 from tiller.envs.maps.site import Site
 from tiller.envs.render.chart import FILLED, GOAL, WALL, Chart, Mark
 
@@ -55,7 +55,7 @@ def save_sheet(traces: Sequence[tuple[Trial, Trace]], title: str, path: Path) ->
             x, y, heading = (trace.final[name] for name in ("x", "y", "heading"))
             pose = {"x": x, "y": y, "cos": math.cos(heading), "sin": math.sin(heading)}
             chart.vehicle(pose, simulator.interface.vehicle)
-            legend |= draw_world(panel, chart, site_of(simulator), [trace])
+            legend |= draw_world(panel, chart, site_in(simulator), [trace])
             draw_path(panel, trace, PATH_COLOUR)
             ending = outcome_name(trace.outcome)
             legend[ending] = ENDINGS[trace.outcome] | {"ls": ""}
@@ -74,7 +74,7 @@ def save_maps(worlds: Sequence[tuple[Trial, list[Trace]]], title: str, path: Pat
     with figure(path, len(worlds), columns, inches) as panels:
         for panel, (trial, traces) in zip(panels, worlds, strict=True):
             simulator = trial.simulator(1)
-            site = site_of(simulator)
+            site = site_in(simulator)
             chart = _site_chart(site, traces) if site else final_chart(simulator, trial.seed, traces[0])
             legend |= draw_world(panel, chart, site, traces, ticks=True)
             for trace in sorted(traces, key=lambda it: it.outcome != Outcome.SUCCESS):

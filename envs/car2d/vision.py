@@ -106,13 +106,13 @@ def _network() -> Any:
     return session_of(NETWORK.read_bytes())
 
 
-class Scan(NamedTuple):
+class FloorScan(NamedTuple):
     ranges: Array  # from the lens along each ray of the fan; infinite if clear
     sighting: Sighting
     tape: Array  # its nearest point on each ray that has one, as ahead + i left of the vehicle's centre
 
 
-NOTHING_SEEN = Scan(np.full(RAYS, np.inf, np.float32), NO_SIGHTING, np.zeros(0, complex))
+NOTHING_SEEN = FloorScan(np.full(RAYS, np.inf, np.float32), NO_SIGHTING, np.zeros(0, complex))
 
 
 class FloorScanner:
@@ -126,7 +126,7 @@ class FloorScanner:
         self._pixels = view_pixels(camera, self.fan, self.size, VIEW_SHAPE)
         self._visible = view_pixels(camera, self.fan, self.size, (STEPS, RAYS))[..., 0] >= 0
 
-    def scan(self, image: Array, heading: float) -> Scan:
+    def scan(self, image: Array, heading: float) -> FloorScan:
         """From an RGB frame of any size. Edges are sought near the believed heading."""
         while image.shape[1] >= 4 * FRAME_WIDTH_PX:
             image = halve(image)
@@ -147,7 +147,7 @@ class FloorScanner:
         found = (first > 0) & self._visible[first - 1, range(RAYS)]
         found &= tape_m < np.minimum(ranges, EDGE_SIGHT_M * self._scale)
         tape = self.points(tape_m)[found]
-        return Scan(ranges.astype(np.float32), self._edges(tape, tape_m[found], heading), tape)
+        return FloorScan(ranges.astype(np.float32), self._edges(tape, tape_m[found], heading), tape)
 
     def points(self, ranges: Array) -> Array:
         """Along each ray, as ahead + i left of the vehicle's centre. NaN for an infinite range."""

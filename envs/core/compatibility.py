@@ -41,28 +41,28 @@ def check_compatible(interface: Interface, vehicle: Vehicle) -> list[str]:
             f"the policy reverses at {trained.max_reverse_mps:g} m/s, over the vehicle's max_reverse_mps"
         )
     actual, beyond = drive_of(vehicle), []
-    for name, (low, high) in _borne(interface).items():
+    for name, (low, high) in _trained_ranges(interface).items():
         if not low - 1e-9 <= (value := getattr(actual, name)) <= high + 1e-9:
             beyond.append(f"{name} is {value:.3g}, and the policy trained on {low:.3g} to {high:.3g}")
     return beyond
 
 
-def _borne(interface: Interface) -> dict[str, tuple[float, float]]:
+def _trained_ranges(interface: Interface) -> dict[str, tuple[float, float]]:
     """The range of each figure of the drive: what training drew, or else a little round the vehicle's own."""
     vehicle, drive = interface.vehicle, drive_of(interface.vehicle)
     unnoticed_s = min(vehicle.period_s / 2, UNNOTICED_S)
     slack = {"speed_gain": 0.0, "turn_gain": 0.0, "slip_s": UNNOTICED_S}
     slack |= dict.fromkeys(("delay_s", "lag_s", "turn_lag_s"), unnoticed_s)
-    borne = {}
+    ranges = {}
     for name, least in slack.items():
         value = getattr(drive, name)
         off = max(USUAL_SPREAD * value, least)
-        borne[name] = max(value - off, 0.0), value + off
-    borne |= interface.ranges
+        ranges[name] = max(value - off, 0.0), value + off
+    ranges |= interface.ranges
     if "lag_s" in interface.ranges:  # the two lags are drawn together
-        borne["turn_lag_s"] = 0.0, borne["lag_s"][1] + drive.turn_lag_s - drive.lag_s
+        ranges["turn_lag_s"] = 0.0, ranges["lag_s"][1] + drive.turn_lag_s - drive.lag_s
     starting_s = 2 * drive.top_speed_mps / drive.accel_mps2 + SLOWEST_START_S
-    return borne | {
+    return ranges | {
         "accel_mps2": (drive.top_speed_mps / starting_s, math.inf),
         "turning_radius_m": (0.0, (1 + SIZE_TOLERANCE) * drive.turning_radius_m),
     }

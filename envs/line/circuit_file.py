@@ -15,7 +15,6 @@ from tiller.envs.line.circuit_header import METRES, is_geographic, named_columns
 MAX_BYTES = 8 << 20
 MIN_POINTS = 4
 WIDEST_GAP_STEPS = 2.5  # from the last point to the first, in the longest step between the others
-CORNER_RAD = math.radians(60)  # a sharper turn at one point is meant, and is not smoothed
 REVERSAL_RAD = math.radians(170)
 FLAT_SHARE = 0.15  # a y that varies by less than this share of both x and z is a height
 DEGREE_M = 111_195.0  # of latitude
@@ -47,21 +46,6 @@ def read_circuit(path: Path) -> Array:
         raise UserError(f"{path}, line {lines[back][0]}: the track doubles back on itself")
     points = np.roll(points, -points.argmin())
     return np.asarray(points if points[[1, -1]].argmin() == 0 else np.roll(points[::-1], 1))
-
-
-def smoothed(points: Array, spacing_m: float) -> Array:
-    """A cubic curve through a closed line's points, sampled at least this finely."""
-    steps = np.roll(points, -1) - points
-    lengths, before = np.abs(steps), np.roll(steps, 1)
-    bisectors = steps / lengths + before / np.abs(before)
-    # No tangent is longer than the shorter step beside it, so a long straight stays straight.
-    tangents = bisectors / np.abs(bisectors) * np.minimum(lengths, np.abs(before))
-    tangents[np.abs(np.angle(steps / before)) > CORNER_RAD] = 0
-    counts = np.ceil(lengths / spacing_m).astype(int)
-    k = np.repeat(np.arange(len(points)), counts)
-    t = (np.arange(len(k)) - (counts.cumsum() - counts)[k]) / counts[k]
-    bulge = t * (1 - t) * ((1 - t) * tangents[k] - t * np.roll(tangents, -1)[k])
-    return np.asarray(points[k] + steps[k] * t**2 * (3 - 2 * t) + bulge)
 
 
 def _read_array(path: Path) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ LAP_M = (90.0, 170.0)
 CLEARANCE_BENDS = 1.55  # between two parts of a circuit that do not cross, in its tightest radii
 APART_M = 5.0  # along the line, for two places to count as two parts
 SHALLOWEST_CROSSING_RAD = math.radians(35)
+CORNER_RAD = math.radians(60)  # a sharper turn at one point is meant, and is not smoothed
 
 # Each is a straight in metres, then a bend to the left in degrees, and its radius in metres.
 BUILT_IN = {
@@ -52,6 +53,21 @@ def evenly_spaced(points: Array, spacing_m: float) -> Array:
     along = np.append(0, np.abs(np.diff(loop)).cumsum())
     stations = np.linspace(0, along[-1], BLOCK * math.ceil(along[-1] / spacing_m / BLOCK), endpoint=False)
     return np.asarray(np.interp(stations, along, loop))
+
+
+def smoothed(points: Array, spacing_m: float) -> Array:
+    """A cubic curve through a closed line's points, sampled at least this finely."""
+    steps = np.roll(points, -1) - points
+    lengths, before = np.abs(steps), np.roll(steps, 1)
+    bisectors = steps / lengths + before / np.abs(before)
+    # No tangent is longer than the shorter step beside it, so a long straight stays straight.
+    tangents = bisectors / np.abs(bisectors) * np.minimum(lengths, np.abs(before))
+    tangents[np.abs(np.angle(steps / before)) > CORNER_RAD] = 0
+    counts = np.ceil(lengths / spacing_m).astype(int)
+    k = np.repeat(np.arange(len(points)), counts)
+    t = (np.arange(len(k)) - (counts.cumsum() - counts)[k]) / counts[k]
+    bulge = t * (1 - t) * ((1 - t) * tangents[k] - t * np.roll(tangents, -1)[k])
+    return np.asarray(points[k] + steps[k] * t**2 * (3 - 2 * t) + bulge)
 
 
 def built_in(name: str) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.common.files import named_file
 from tiller.envs.core.arrays import Array
-from tiller.envs.line.circuit_file import read_circuit, smoothed
+from tiller.envs.line.circuit_file import read_circuit
 from tiller.envs.line.circuits import (
     BLOCK,
     BUILT_IN,
@@ -16,6 +16,7 @@ from tiller.envs.line.circuits import (
     built_in,
     evenly_spaced,
     random_circuits,
+    smoothed,
     too_tight,
 )
 from tiller.envs.line.options import LineOptions

@@ -26,7 +26,7 @@ SKID_FRICTION, TYRE_FRICTION = 0.5, 1.0
 TRACTION_RESERVE = 1.2  # tyres grip at least this much better than the file's acceleration needs
 SERVO_LAG_S = 0.005
 CASTER_LIFT_M = 0.0005  # leaves the weight on the driven wheels
-SETPOINT, HEADING, PHYSICS = slice(0, 2), 2, slice(3, None)  # of a row of `states`
+HEADING, PHYSICS = 2, slice(3, None)  # of a row of `states`, after the drive model's v and w
 
 
 class Wheel(NamedTuple):
