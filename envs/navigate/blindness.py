@@ -6,20 +6,19 @@ a wide arc that falls silent where the last scans showed something, when nothing
 
 import cmath
 import math
-from collections import deque
 
 import numpy as np
 
 from tiller.envs.core.arrays import Array
 from tiller.envs.navigate.scan import Scan
-from tiller.envs.navigate.scan_history import BEARINGS, BIN_RAD, BINS, Pose, ScanHistory, View
+from tiller.envs.navigate.scan_history import BEARINGS, BIN_RAD, BINS, PeopleAbout, Pose, ScanHistory, View
 from tiller.envs.vehicles import Vehicle, lidar_of
 
 BLIND_BINS = round(math.radians(24) / BIN_RAD)
 STILL_BLIND_BINS = round(math.radians(8) / BIN_RAD)
 LOOK_BACK_S = 0.3  # so that a cover which slides on is noticed too
 GROUP_M = 1.3  # across two people
-COMPANY_LOOKS, COMPANY_S = 4, 20.0  # people are about if this many looks in this time found motion
+PEOPLE_LOOKS = 4  # that must find motion, for people to be about
 WHOLE_SHARE = 0.7
 RELIABLE_SHARE = 0.9  # of the furthest return so far; what recedes past it may fade
 WAVE_TILT_RAD = math.radians(5)
@@ -48,7 +47,7 @@ class Blindness:
         self._sighted: View | None = None  # while blind, the view that showed what is missing
         self._read_bins = BINS  # about how many bins had any reading, in the last scan that was not covered
         self._furthest_m = self._next_look_s = 0.0
-        self._walked_s = deque([-math.inf] * COMPANY_LOOKS, COMPANY_LOOKS)  # when things were seen to move
+        self._people = PeopleAbout(PEOPLE_LOOKS)
         self._pose, self._velocity, self._time_s = Pose(0j, 1 + 0j), (0.0, 0.0), 0.0
 
     def check(self, scan: Scan, velocity: tuple[float, float]) -> str | None:
@@ -108,7 +107,7 @@ class Blindness:
         if view.time_s >= self._next_look_s:
             self._next_look_s = view.time_s + LOOK_BACK_S
             if self.history.moved(view.points, self.history.views[0], view).any():
-                self._walked_s.append(view.time_s)
+                self._people.note_motion(view.time_s)
 
     def _missing(self, view: View, sighted: View) -> Array:
         """The points of an earlier view that this one should show, and is silent about."""
@@ -117,7 +116,7 @@ class Blindness:
         shortest_m = self.history.lidar.min_range_m + self.history.surface_m
         gone = (view.depths[bins] == math.inf) & (ranges > shortest_m) & (ranges <= furthest_m)
         gone &= ranges < self._steady_m
-        if np.count_nonzero(gone) >= STILL_BLIND_BINS and view.time_s - self._walked_s[0] < COMPANY_S:
+        if np.count_nonzero(gone) >= STILL_BLIND_BINS and self._people.at(view.time_s):
             # One of them may go all at once, as at the edge of a recording. Beams then say so.
             things = sighted.things
             firsts = np.flatnonzero(np.diff(things, prepend=-1))

@@ -24,6 +24,7 @@ SIDES = np.array([[-1], [1]])
 
 HISTORY_S = 0.8
 FEWEST_VIEWS = 3
+PEOPLE_MEMORY_S = 20.0
 WALKING_MPS = 2.0
 BODY_M = 0.7  # across a person
 JOINED_M = 0.12
@@ -94,6 +95,19 @@ class View:
         """Returns that stand well in front of the beams on both sides."""
         beside = np.minimum(self.depths[self.bins.before], self.depths[self.bins.after])
         return np.asarray(self.returning & (beside > 1.1 * self.depths + 0.05))
+
+
+class PeopleAbout:
+    """People are about while motion has been seen so many times within `PEOPLE_MEMORY_S`."""
+
+    def __init__(self, sightings: int) -> None:
+        self._moved_s = deque([-math.inf] * sightings, sightings)
+
+    def note_motion(self, time_s: float) -> None:
+        self._moved_s.append(time_s)
+
+    def at(self, time_s: float) -> bool:
+        return time_s - self._moved_s[0] < PEOPLE_MEMORY_S
 
 
 def bin_of(bearings: Array) -> Array:

@@ -4,12 +4,11 @@ Points are complex, x + iy, in the odometry's frame.
 """
 
 import math
-from collections import deque
 
 import numpy as np
 
 from tiller.envs.core.arrays import Array, Mask
-from tiller.envs.navigate.blindness import COMPANY_S, steady_range_m
+from tiller.envs.navigate.blindness import steady_range_m
 from tiller.envs.navigate.scan import Beams, Scan
 from tiller.envs.navigate.scan_history import (
     AFTER,
@@ -18,6 +17,7 @@ from tiller.envs.navigate.scan_history import (
     BINS,
     DIRECTIONS,
     WALKING_MPS,
+    PeopleAbout,
     ScanHistory,
     View,
 )
@@ -35,7 +35,7 @@ VAGUE_BLURS = 2.5
 SPARSE_BLURS = 2.0
 NOISE_SHARE = 0.75  # of a point's deviation, that is kept clear
 EXPLAINING_BINS = 5
-COMPANY_SCANS = 8  # people are about if this many scans in `COMPANY_S` showed motion
+PEOPLE_SCANS = 8  # that must show a remembered point to have moved, for people to be about
 
 
 class Obstacles:
@@ -53,7 +53,8 @@ class Obstacles:
         self._shortest_m = lidar.min_range_m + history.surface_m  # a nearer surface may give no range
         self._kept, self._traits = np.zeros(0, complex), np.zeros((len(TRAITS), 0))
         self._thin_at = MOST_POINTS
-        self._walked_s = deque([-math.inf] * COMPANY_SCANS, COMPANY_SCANS)  # when things were seen to move
+        # Not `Blindness`'s, which takes any motion. Still things can fool that, and would be forgotten.
+        self._people = PeopleAbout(PEOPLE_SCANS)
         self._beams: Beams | None = None
         self._outline_m = np.zeros(BINS)  # how far each bin runs inside the footprint
         self.points = self._kept
@@ -155,9 +156,9 @@ class Obstacles:
             doubtful = lost[(ranges[lost] > self._shortest_m) | view.open[bins[lost]]]
             moved = history.moved(self._kept[doubtful], views[0], views[-min(len(views), 2)])
             if np.count_nonzero(moved):
-                self._walked_s.append(view.time_s)
+                self._people.note_motion(view.time_s)
             moved |= ranges[doubtful] > self._steady_m
-            if (view.time_s - self._walked_s[0] < COMPANY_S or self._steady_m < math.inf) and not blind:
+            if (self._people.at(view.time_s) or self._steady_m < math.inf) and not blind:
                 # Among people or adrift, what stood still can go too, so a beam that says so is believed.
                 moved |= view.open[bins[doubtful]] & (np.abs(behind_m[doubtful]) == math.inf)
             keep[doubtful] = ~moved

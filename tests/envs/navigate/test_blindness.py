@@ -5,6 +5,7 @@ import pytest
 
 from tiller.envs.navigate.blindness import Blindness
 from tiller.envs.navigate.scan import clean_scan
+from tiller.envs.navigate.scan_history import PeopleAbout
 from tiller.envs.vehicles import load_vehicle
 
 ROBOT = load_vehicle("turtlebot3")
@@ -67,3 +68,12 @@ def test_someone_who_walks_off_or_is_lost_while_walking_is_no_blindness():
     # A still thing that vanishes where nobody has moved may be a dead lidar.
     assert "blind" in reasons(*[person(0.6)] * 6, np.full(360, math.inf))[-1]
     assert reasons(*[person(0.6)] * 6, np.where(abs(DEGREES) < 40, math.nan, math.inf))[-1]
+
+
+def test_people_are_about_while_enough_sightings_lie_within_twenty_seconds():
+    people = PeopleAbout(3)
+    for time_s in (1, 5):
+        people.note_motion(time_s)
+    assert not people.at(5)
+    people.note_motion(6)
+    assert [people.at(it) for it in (6, 20.9, 21)] == [True, True, False]

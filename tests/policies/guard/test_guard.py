@@ -305,3 +305,7 @@ def test_a_boat_that_has_waited_beside_a_post_goes_on_past_it():
 @pytest.mark.parametrize("seed", [112, 332])
 def test_a_wall_that_is_partly_too_near_to_measure_is_no_walker(seed):
     assert reckless.drive_vehicle(seed, reckless.Args())[1]["contacts"] == 0
+
+
+def test_still_things_that_seem_to_move_are_not_forgotten_as_people_are():
+    assert reckless.drive_vehicle(136, reckless.Args())[1]["contacts"] == 0
