@@ -30,11 +30,11 @@ from tiller.envs.lane.options import LaneOptions
 from tiller.envs.lane.simulator import LaneSimulator
 from tiller.policies import load_driver
 from tiller.policies.file import COMMAND, MEMORY, NEXT_MEMORY, PolicyFile
+from tiller.policies.lookout import PREFIX, STOPPING_NEARNESS
 
-PREFIX = "lookout."  # of its names in the policy's graph
 ROWS = slice(12, 75)  # of a frame: from above the horizon to just ahead of the bumper
 # The command is scaled by the nearness that it predicts. In doubt it creeps, for a better look.
-BRAKING, CREEPING = (0.15, 0.4), (0.65, 0.8)  # from where each falls, and where it reaches zero
+BRAKING, CREEPING = (0.15, 0.4), (0.65, STOPPING_NEARNESS)  # from where each falls, and where it reaches zero
 CREEP_SHARE = 0.15
 KEPT_SHARE = 0.8  # of a nearness, at the next decision. In a bend, a thing slips out of view
 TURN_NOISE = 0.15  # in the drives that it learns from, as a share of the top turn rate

@@ -20,8 +20,9 @@ from tiller.envs.core import episode
 from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.core.compatibility import check_compatible
 from tiller.envs.core.episode import FRESH, IDLE, Outcome
+from tiller.envs.core.records import as_record
 from tiller.envs.interface import Interface, Options
-from tiller.envs.vehicles import Vehicle, as_record
+from tiller.envs.vehicles import Vehicle
 
 TaskOptions = TypeVar("TaskOptions", bound=Options)
 Step = tuple[Observation, Array, Mask, Mask, dict[str, Any]]

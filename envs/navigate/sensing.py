@@ -9,7 +9,16 @@ from tiller.envs.core.episode import FRESH, IDLE
 from tiller.envs.core.jit import kernel, share, share_module
 from tiller.envs.core.rng import normal, uniform
 from tiller.envs.navigate.observation import FAR_GOAL_RADII, read_lidar, read_state
-from tiller.envs.navigate.perception import costmap, movers, odometry, surroundings, ways
+from tiller.envs.navigate.perception import (
+    changes,
+    costmap,
+    discs,
+    movers,
+    odometry,
+    surroundings,
+    tracks,
+    ways,
+)
 from tiller.envs.navigate.perception.surroundings import Workspace, perceive
 from tiller.envs.navigate.state import NO_TRIP
 from tiller.envs.physics.geometry import norm, rotate
@@ -25,7 +34,7 @@ DENSE_RAYS = 64  # more than this many are swept
 Tiles = tuple[Array, Array, Array]
 
 share(read_lidar, read_state)
-share_module(costmap, movers, odometry, surroundings, ways)
+share_module(changes, costmap, discs, movers, odometry, surroundings, tracks, ways)
 
 
 def ray_fan(angles: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.core.episode import FRESH, RUNNING, Outcome
+from tiller.envs.core.records import as_record
 from tiller.envs.core.simulator import Simulator
 from tiller.envs.interface import Interface
 from tiller.envs.navigate import camera, drawing, motion, sensing
@@ -27,7 +28,7 @@ from tiller.envs.physics.scenery import index_scenery
 from tiller.envs.physics.shapes import SHAPE
 from tiller.envs.physics.tracking import GAINS, tracking_gains
 from tiller.envs.render.chart import BEAM, GOAL, MAP_PX, WAKE, Chart
-from tiller.envs.vehicles import Vehicle, as_record, lidar_of
+from tiller.envs.vehicles import Vehicle, lidar_of
 
 CELL_RADII = 3.5  # the side of a cell of the scenery's index
 MOST_DRAWN_BEAMS = 60  # more would hide the world, so only their ends are drawn

@@ -1,6 +1,5 @@
 """Vehicles, their parts and their files."""
 
-from tiller.envs.core.records import as_record
 from tiller.envs.vehicles.file import PRESETS, load_vehicle, preset_files, vehicle_from_table
 from tiller.envs.vehicles.hull import MAX_THRUSTERS, Axis, Hull
 from tiller.envs.vehicles.sensors import Camera, Lidar, Rangers
@@ -28,7 +27,6 @@ __all__ = [
     "Lidar",
     "Rangers",
     "Vehicle",
-    "as_record",
     "camera_of",
     "lidar_of",
     "load_vehicle",

@@ -9,12 +9,14 @@ from tiller.envs.core.elementwise import each
 from tiller.envs.navigate.perception.scales import COMMAND_HISTORY, ORDINALS, Pose
 from tiller.envs.physics.drive import along_arc, respond
 
+LEAST_DOUBT_RAD, SWERVE_DOUBT, TURN_DOUBT = 0.002, 0.1, 0.05
 FORGETTING = 0.97  # of the evidence about the delay, each period
 WORST_MISFIT = 0.1  # counted for one period, in which the guard may have overruled the command
 PRIOR_WEIGHT = 2e-5  # for each period between a delay and the vehicle file's
 
 FIELDS = (
     *((name, float) for name in ("x", "y", "cos", "sin", "v", "w")),
+    ("doubt_rad", float),  # about the last period's turn
     ("periods", np.int64),
     ("commands", float, (2, COMMAND_HISTORY)),  # a ring
     ("misfits", float, (COMMAND_HISTORY,)),  # of each whole number of periods of delay
@@ -31,16 +33,17 @@ def reckon(
 ) -> None:
     """Take in one period: the command sent at its start, and the velocity at its end."""
     v, w = velocity
-    if memory.periods == 0:
-        memory.cos, memory.v, memory.w = 1.0, v, w
-    else:
-        mean_v, mean_w = (memory.v + v) / 2, (memory.w + w) / 2
-        mean = mean_v, mean_w, -drive.slip_s * mean_v * mean_w
-        dx, dy, memory.cos, memory.sin = along_arc(drive, memory.cos, memory.sin, mean, period_s)
-        memory.x, memory.y = memory.x + dx, memory.y + dy
     memory.periods += 1
     sent_v, sent_w, misfits = memory.commands[0], memory.commands[1], memory.misfits
     sent_v[memory.periods % COMMAND_HISTORY], sent_w[memory.periods % COMMAND_HISTORY] = command
+    if memory.periods == 1:
+        memory.cos, memory.v, memory.w = 1.0, v, w
+    else:
+        mean_v, mean_w = (memory.v + v) / 2, _mean_turn_rate(memory, scales, drive, w, period_s)
+        mean = mean_v, mean_w, -drive.slip_s * mean_v * mean_w
+        dx, dy, memory.cos, memory.sin = along_arc(drive, memory.cos, memory.sin, mean, period_s)
+        memory.x, memory.y = memory.x + dx, memory.y + dy
+    memory.doubt_rad = LEAST_DOUBT_RAD + period_s * (SWERVE_DOUBT * abs(w - memory.w) + TURN_DOUBT * abs(w))
     for k in each(scales.delays):
         slot = (memory.periods - ORDINALS[k]) % COMMAND_HISTORY
         _, expected = respond(drive, (memory.v, memory.w, 0.0), sent_v[slot], sent_w[slot], period_s)
@@ -49,6 +52,15 @@ def reckon(
         prior = PRIOR_WEIGHT * np.abs(ORDINALS[k] - drive.delay_s / period_s + 0.01)
         misfits[k] = FORGETTING * misfits[k] + np.minimum(misfit, WORST_MISFIT) + prior
     memory.v, memory.w = v, w
+
+
+def _mean_turn_rate(memory: Record, scales: Record, drive: Record, w: float, period_s: float) -> float:
+    """A quick drive reaches a new rate early in the period. Simpson's rule on its model says how early."""
+    slot = (memory.periods - int(np.argmin(memory.misfits[: scales.delays]))) % COMMAND_HISTORY
+    sent = memory.commands[0, slot], memory.commands[1, slot]
+    halfway, end = respond(drive, (memory.v, memory.w, 0.0), sent[0], sent[1], period_s)
+    followed = min(max((w - memory.w) / (end[1] - memory.w + 1e-9), 0.0), 1.0)
+    return float((memory.w + w) / 2 + followed * 2 / 3 * (halfway[1] - (memory.w + end[1]) / 2))
 
 
 def predict(

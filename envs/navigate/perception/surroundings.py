@@ -8,12 +8,12 @@ import numpy as np
 
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.elementwise import each, where
-from tiller.envs.navigate.perception import costmap, movers, odometry, ways
+from tiller.envs.navigate.perception import changes, costmap, discs, movers, odometry, tracks, ways
 from tiller.envs.navigate.perception.odometry import bearing_and_range, composed, to_body, to_world
 from tiller.envs.navigate.perception.scales import COMMAND_HISTORY, NO_RETURN_M, PROBES, probe_poses
 from tiller.envs.vehicles import Vehicle
 
-MEMORY = np.dtype([*odometry.FIELDS, *movers.FIELDS, *costmap.FIELDS], align=True)
+MEMORY = np.dtype([*odometry.FIELDS, *changes.FIELDS, *tracks.FIELDS, *costmap.FIELDS], align=True)
 
 
 class ObservationPart(NamedTuple):
@@ -66,7 +66,7 @@ def workspace_for(vehicle: Vehicle, angles: Array) -> Workspace:
         np.array([np.cos(angles), np.sin(angles)], np.float32),
         probe_poses(vehicle).astype(np.float32),
         np.zeros((15, max(len(angles), 64)), np.float32),
-        np.zeros((movers.MATCH + 1, movers.MAX_TRACKS)),
+        np.zeros((tracks.NEW + tracks.ROWS, discs.SAMPLES * discs.MAX_DISCS)),
         np.zeros((5, costmap.CELLS), np.uint8),
     )
 
@@ -99,10 +99,12 @@ def perceive(
     ways.measure_free(scales, x, y, free)
     ways.probe(scales, x, y, probes, parts[0][2 * ways.WAYS : 2 * ways.WAYS + PROBES])
 
-    count = movers.detect(ranges, scales, found)
-    movers.track(memory, scales, found, count, period_s)
+    count = discs.detect(ranges, scales, found)
+    changes.compare(memory, scales, fan, ranges, found, count)
+    tracks.follow(memory, scales, ranges, found, count, period_s)
+    changes.keep_scan(memory, scales, ranges, period_s)
     movers.foresee(memory, scales, then, lead_s, v, scratch[8:], parts[1])
-    movers.erase_moving(ranges, scales, found, count)
+    tracks.erase_moving(ranges, scales, found, count)
 
     costmap.follow(memory, scales, spare[0])
     ways.clear_walls(memory, scales, then, free)

@@ -34,8 +34,10 @@ def measure_free(scales: Record, x: Array, y: Array, free: Array) -> None:
         off_centre = np.abs((BEARINGS[k] - scales.centre_rad + math.pi) % math.tau - math.pi)
         free[k] = where(off_centre <= scales.fov_rad / 2, scales.sight_m, BLIND_REACH * scales.width_m)
     for j in each_row(len(x)):
+        point_x, point_y = x[j], y[j]
         for k in each(WAYS):
-            along, across = x[j] * COSINES[k] + y[j] * SINES[k], x[j] * SINES[k] - y[j] * COSINES[k]
+            along = point_x * COSINES[k] + point_y * SINES[k]
+            across = point_x * SINES[k] - point_y * COSINES[k]
             depth_squared = half_squared - across * across
             distance = np.maximum(along - np.sqrt(np.abs(depth_squared)), zero)
             lower(free, k, where((depth_squared > zero) & (along > zero), distance, sight))
@@ -49,8 +51,9 @@ def probe(scales: Record, x: Array, y: Array, poses: Array, gaps: Array) -> None
     for k in each(PROBES):
         gaps[k] = scales.sight_m
     for j in each_row(len(x)):
+        point_x, point_y = x[j], y[j]
         for k in each(PROBES):
-            dx, dy = x[j] - at_x[k], y[j] - at_y[k]
+            dx, dy = point_x - at_x[k], point_y - at_y[k]
             ahead = np.abs(cos[k] * dx + sin[k] * dy) - half_length
             aside = np.abs(cos[k] * dy - sin[k] * dx) - half_width
             beyond, beside = np.maximum(ahead, zero), np.maximum(aside, zero)

@@ -13,9 +13,9 @@ from tiller.envs.navigate.worlds.layout import LESSON_SHARES, take_trip
 from tiller.envs.physics.scenery import Scenery, gap_to_point, range_along
 
 KINDS = ("buildings", "open", "crowd")
-BUILDINGS, OPEN, CROWD = range(len(KINDS))
+OPEN, CROWD = 1, 2  # an episode begins as kind 0
 CROWD_SHARE, OPEN_SHARE = 0.45, 0.12  # of episodes, for a vehicle that is as fast as a person
-PEOPLED_SHARE, MOST_INDOORS = 0.25, 8
+PEOPLED_SHARE, MOST_INDOORS = 0.5, 14
 AGAINST_WALL_SHARE = 0.15
 WALKING_MPS = 1.4
 SMALLEST_GOAL_SHARE = 0.35  # of the usual goal radius, so that any `goal_radius` is met

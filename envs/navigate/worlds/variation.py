@@ -7,7 +7,8 @@ from tiller.envs.core.jit import kernel
 from tiller.envs.core.rng import normal, uniform
 from tiller.envs.navigate.options import EXTRA_DELAY_S, EXTRA_LAG_S, EXTRA_SLIP_S, SPEED_GAINS, TURN_GAINS
 
-PROMPT_SHARE = 0.5  # of episodes have at most a fifth of the extra delay
+# The shares of episodes with at most a fifth of the extra delay. With all of it, no crowd can be dodged.
+PROMPT_SHARE, PROMPT_AMONG_PEOPLE = 0.5, 0.8
 ACCELERATIONS, TURN_ACCELERATIONS = (0.55, 1.4), (0.25, 1.4)
 SLOWEST_START_S = 0.8  # to top speed, for a vehicle that states no limit
 TRIM_SD = 0.03
@@ -24,7 +25,8 @@ def vary_vehicle(env: Record, vehicle: Record, nominal: Record, rules: Record) -
     if not rules.spread:
         return
     drive, stream = env.drive, env.physics
-    extra_s = rules.spread * EXTRA_DELAY_S * (0.2 if uniform(stream, 0, 1) < PROMPT_SHARE else 1.0)
+    prompt = uniform(stream, 0, 1) < (PROMPT_AMONG_PEOPLE if env.people_count else PROMPT_SHARE)
+    extra_s = rules.spread * EXTRA_DELAY_S * (0.2 if prompt else 1.0)
     drive.delay_s = uniform(stream, (1 - rules.spread) * drive.delay_s, drive.delay_s + extra_s)
     # The rest stray together, so that many episodes stay near the file.
     far = rules.spread * min(uniform(stream, 0, 1.5), 1.0)

@@ -8,7 +8,7 @@ import pytest
 from tests.envs.navigate.staging import started
 from tiller.envs.navigate.observation import NavigateObserver
 from tiller.envs.navigate.options import NavigateOptions
-from tiller.envs.navigate.perception import movers, ways
+from tiller.envs.navigate.perception import movers, tracks, ways
 from tiller.envs.physics.drive import drive_of, respond
 from tiller.envs.vehicles import load_vehicle
 
@@ -45,6 +45,10 @@ def walls(*segments):
 def look(watcher, ranges, goal=(8, 0), velocity=(0, 0)):
     observation = watcher.observe(ranges=ranges, angles=ANGLES, goal=goal, velocity=velocity)
     return {name: part[0] for name, part in observation.items()}
+
+
+def tracked(watcher):
+    return watcher._memory.tracks[:, : watcher._memory.track_count]
 
 
 def test_a_robot_computes_what_the_simulator_does():
@@ -85,17 +89,64 @@ def test_a_walker_is_tracked_and_a_post_stands_still(own_mps):
     for step in range(10):
         driven = own_mps * step / 10
         look(watcher, discs(4 - 2j + walking * step / 10 - driven, 3 + 2j - driven), velocity=(own_mps, 0))
-    tracks = watcher._memory.tracks[:, : watcher._memory.track_count]
-    np.testing.assert_allclose(tracks[movers.VX] + 1j * tracks[movers.VY], [walking, 0], atol=0.12)
-    np.testing.assert_allclose(tracks[movers.RADIUS], 0.25, atol=0.04)
+    table = tracked(watcher)
+    np.testing.assert_allclose(table[tracks.VX] + 1j * table[tracks.VY], [walking, 0], atol=0.12)
+    np.testing.assert_allclose(table[tracks.RADIUS], 0.25, atol=0.04)
 
 
 def test_two_people_shoulder_to_shoulder_are_two_tracks():
     watcher = observer()
     look(watcher, discs(2.5 - 0.25j, 2.5 + 0.25j))
-    assert watcher._memory.tracks[movers.Y, : watcher._memory.track_count] == pytest.approx(
-        [-0.25, 0.25], abs=0.05
+    assert tracked(watcher)[tracks.Y] == pytest.approx([-0.25, 0.25], abs=0.05)
+
+
+@pytest.mark.parametrize("apart", [0.3j, 0.4j, 0.2 + 0.3j, -0.3 + 0.3j])
+def test_two_people_with_no_notch_between_them_are_still_two_tracks(apart):
+    watcher = observer()
+    look(watcher, discs(1.5, 1.5 + apart))
+    table = tracked(watcher)
+    assert table[tracks.X] + 1j * table[tracks.Y] == pytest.approx(
+        [1.5, 1.5 + apart], abs=0.06 + abs(apart.real) / 2
     )
+
+
+@pytest.mark.parametrize("shown_m", [0.2, 0.3, 0.4])
+def test_somebody_partly_behind_a_wall_is_placed_where_they_are(shown_m):
+    watcher = observer()
+    look(watcher, np.minimum(discs(2 + (shown_m - 0.25) * 1j), walls((1 - 3j, 1 + 1e-3j))))
+    table = tracked(watcher)
+    assert table[tracks.X] + 1j * table[tracks.Y] == pytest.approx([2 + (shown_m - 0.25) * 1j], abs=0.04)
+
+
+def test_a_wall_that_slides_past_behind_a_door_is_no_walker():
+    watcher, risks = observer(), []
+    for step in range(14):
+        x = 0.8 - step / 10
+        jambs = (x - 5 + 1j, x - 0.15 + 1j), (x + 0.15 + 1j, x + 5 + 1j)
+        risks.append(look(watcher, walls(*jambs, (-9 + 2.01j, 9 + 2j)), velocity=(1, 0))["movers"].max())
+        table = tracked(watcher)
+        assert np.hypot(table[tracks.VX], table[tracks.VY]).max() > 0.5 or step < 3
+    assert max(risks[6:]) == 0
+
+
+def test_a_walker_who_steps_out_of_that_door_is_believed():
+    watcher, jambs = observer(), ((-5 + 1.5j, -0.5 + 1.5j), (0.5 + 1.5j, 5 + 1.5j))
+    for step in range(12):
+        look(watcher, np.minimum(walls(*jambs), discs(1.6 - step / 10 + 2j)))
+    table = tracked(watcher)
+    assert table[tracks.BELIEF] == [1] and table[tracks.VX] == pytest.approx([-1], abs=0.15)
+
+
+def test_the_things_round_it_take_back_part_of_a_turn_that_never_happened():
+    def heading_rad(ranges):
+        watcher = observer()
+        for step in range(12):
+            look(watcher, ranges, velocity=(0, 0.3 * (step == 8)))
+        return math.atan2(watcher._memory.sin, watcher._memory.cos)
+
+    # A trapezoid on the way up. The drive would then stop at once, which by Simpson's rule is a sixth.
+    assert heading_rad(discs()) == pytest.approx(0.03 / 2 + 0.03 / 6)
+    assert abs(heading_rad(discs(*3 * np.exp(1j * np.arange(6))))) < 0.013
 
 
 def test_only_the_velocities_that_meet_a_walker_are_risky():
