@@ -182,7 +182,7 @@ def update(
     def descend(optimizer: Optimizer, loss: Tensor) -> Tensor:
         optimizer.zero_grad()
         loss.backward(inputs=optimizer.parameters)
-        nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+        optimizer.clip_gradients(args.max_grad_norm)
         optimizer.step(rate_share)
         return loss.detach()
 

@@ -185,7 +185,7 @@ def update(
         loss = value_loss(network, target, batch)
     optimizer.zero_grad()
     loss.backward()
-    nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+    optimizer.clip_gradients(args.max_grad_norm)
     optimizer.step(rate_share)
     polyak_update(target, network, args.tau)
     return {"value_loss": loss.detach()}

@@ -196,7 +196,7 @@ def update(
     for optimizer, loss in zip(optimizers, losses, strict=True):
         optimizer.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+        optimizer.clip_gradients(args.max_grad_norm)
         optimizer.step(rate_share)
     polyak_update(target, controller.selector, args.tau)
     return dict(zip(("value_loss", "left_loss", "right_loss"), map(Tensor.detach, losses), strict=True))

@@ -125,12 +125,13 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
             shared
             | BROADER_FIELD
             | {
-                "total_steps": 1_600_000,
-                "num_envs": 512,
-                "rollout_steps": 8,
+                "total_steps": 1_200_000,
+                "num_envs": 256,
+                "rollout_steps": 12,
+                "minibatches": 3,
                 "overlap": True,  # under less noise than this, a policy that is one update old learns worse
-                "lesson_episodes": 400,
-                "learning_rate": 5e-3,
+                "lesson_episodes": 300,
+                "learning_rate": 4e-3,
                 "noise": 0.5,
                 "final_noise": 0.3,
                 "consistency": 0.05,
@@ -154,7 +155,7 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
         }
     return shared | {
         # One that outruns people meets thicker crowds, and has more to learn.
-        "total_steps": 10_000_000 if vehicle.max_speed_mps >= 1.8 else 5_000_000,
+        "total_steps": 9_000_000 if vehicle.max_speed_mps >= 1.8 else 5_000_000,
         "learning_rate": 2.5e-3,
         "gamma": round(0.973 ** (vehicle.period_s / time_scale(vehicle)), 4),  # the same horizon at any pace
         "noise": 0.4,
@@ -166,15 +167,15 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 DEFAULTS: Defaults = {
     "navigate": navigate_defaults,
     "line": {
-        "total_steps": 12_000_000,
-        "num_envs": 512,
+        "total_steps": 4_000_000,
+        "num_envs": 256,
+        "memory_size": 32,
         "gamma": 0.97,
         "noise": 0.3,
-        "final_noise": 0.2,
+        "final_noise": 0.15,
         "first_mean": 0.0,
         "consistency": 0.01,
         "off_course_penalty": 100.0,
-        "validate_every": 400_000,
         "eval_episodes": 200,
     },
     "gymnasium": {
@@ -375,7 +376,7 @@ def update(
             optimizer.zero_grad()
             loss.backward()
             symmetry.average_gradients()
-            nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+            optimizer.clip_gradients(args.max_grad_norm)
             optimizer.step(rate_share)
             with torch.no_grad():
                 terms["approx_kl"] = ((ratio - 1 - log_ratio) * weights).sum()

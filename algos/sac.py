@@ -166,7 +166,7 @@ def update(
         optimizer = optimizers[name]
         optimizer.zero_grad()
         loss.backward(inputs=optimizer.parameters)
-        nn.utils.clip_grad_norm_(optimizer.parameters, args.max_grad_norm, foreach=True)
+        optimizer.clip_gradients(args.max_grad_norm)
         optimizer.step(rate_share)
         return loss.detach()
 

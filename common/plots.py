@@ -37,10 +37,11 @@ def figure(
     columns: int = 3,
     panel_inches: tuple[float, float] = PANEL_INCHES,
     also: Sequence[str] = (),
+    fitted: bool = True,
 ) -> Iterator[Sequence[Any]]:
     """Yield a list of axes, then save them to `path`, and `also` in those formats beside it.
 
-    Labels are plain text, never mathematics.
+    Labels are plain text, never mathematics. Fitting the margins to them more than doubles the time.
     """
     import matplotlib  # slow to load, and only wanted at the end of a job
     from matplotlib.figure import Figure
@@ -48,8 +49,12 @@ def figure(
     columns = min(columns, panels)
     rows = -(-panels // columns)
     with matplotlib.rc_context(STYLE):
-        drawing = Figure((panel_inches[0] * columns, panel_inches[1] * rows), layout="constrained")
-        yield [drawing.add_subplot(rows, columns, panel + 1) for panel in range(panels)]
+        size = panel_inches[0] * columns, panel_inches[1] * rows
+        drawing = Figure(size, layout="constrained" if fitted else "none")
+        margins: dict[str, Any] = {"left": 0.17 / columns, "right": 1 - 0.04 / columns, "wspace": 0.27}
+        margins |= {"bottom": 0.18 / rows, "top": 1 - 0.11 / rows, "hspace": 0.41}
+        grid = drawing.add_gridspec(rows, columns, **({} if fitted else margins))
+        yield [drawing.add_subplot(grid[panel]) for panel in range(panels)]
         for each in dict.fromkeys([path, *(path.with_suffix(f".{it}") for it in also)]):
             with atomic(each) as scratch:
                 drawing.savefig(scratch, dpi=DOTS_PER_INCH)
@@ -72,14 +77,15 @@ def draw_curves(rows: Sequence[dict[str, float]], path: Path) -> None:
     logged = dict.fromkeys(name for row in rows for name in row)
     names = [name for name in OUTCOME_CURVES if name in logged or f"validation/{name}" in logged]
     names += [name for name in logged if name.startswith("train/")]
-    with figure(path, max(len(names), 1), 4, CURVE_INCHES) as panels:
+    with figure(path, max(len(names), 1), 4, CURVE_INCHES, fitted=False) as panels:
         for panel, name in zip(panels, names, strict=False):
             for key, label in ((name, "training"), (f"validation/{name}", "validation")):
                 if points := _pooled([row for row in rows if key in row], key):
                     marker = "." if len(points) == 1 else ""
                     panel.plot(*zip(*points, strict=True), label=label, linewidth=1, marker=marker)
             title = name.removeprefix("train/").replace("_", " ")
-            panel.set(title=title, xlabel="million steps", xlim=(0, None))
+            panel.set_title(title, y=1)  # a stated height saves a search for one
+            panel.set(xlabel="million steps", xlim=(0, None))
             if name in OUTCOME_CURVES and name.endswith("_rate"):
                 share_axis(panel, 1)
             elif name == "lesson":

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.envs import Tensors
-from tiller.algos.toolkit.layers import PixelConvolution, StripConvolution
+from tiller.algos.toolkit.layers import PixelConvolution, StripConvolution, parts_of
 from tiller.common.errors import UserError
 from tiller.envs.interface import Interface
 
@@ -40,9 +40,10 @@ class Normalizer(nn.Module):
     def update(self, observation: Tensors) -> None:
         samples = self._joined(observation)
         self.count += len(samples)
-        share, shift = len(samples) / self.count, samples.mean(0) - self.mean
-        self.mean += share * shift
-        self.variance += share * (samples.var(0, correction=0) - self.variance + (1 - share) * shift**2)
+        share, offsets = len(samples) / self.count, samples - self.mean
+        shift = share * offsets.mean(0)
+        self.mean += shift
+        self.variance.lerp_(offsets.square_().mean(0), share).sub_(shift.square_())
 
     def _joined(self, observation: Tensors) -> Tensor:
         parts = [observation[name] for name in self.names]
@@ -50,7 +51,7 @@ class Normalizer(nn.Module):
 
 
 def update_normalizers(network: nn.Module, observation: Tensors) -> None:
-    for layer in network.modules():
+    for layer in parts_of(network).layers:
         if isinstance(layer, Normalizer):
             layer.update(observation)
 

@@ -1,5 +1,8 @@
 """Small pieces that several networks use."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -45,12 +48,25 @@ def mlp(inputs: int, *widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+class Parts(NamedTuple):
+    layers: list[nn.Module]
+    parameters: list[Tensor]
+    buffers: list[Tensor]
+
+
+@lru_cache(maxsize=16)
+def parts_of(network: nn.Module) -> Parts:
+    """Of a network that is already on its device. Walking its tree takes longer than a small update."""
+    return Parts(list(network.modules()), list(network.parameters()), list(network.buffers()))
+
+
 @torch.no_grad()
 def polyak_update(target: nn.Module, online: nn.Module, tau: float) -> None:
     """Move a target network's weights this share of the way to the online one's."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), tau)
-    if buffers := list(target.buffers()):
-        torch._foreach_copy_(buffers, list(online.buffers()))
+    ours, theirs = parts_of(target), parts_of(online)
+    torch._foreach_lerp_(ours.parameters, theirs.parameters, tau)
+    if ours.buffers:
+        torch._foreach_copy_(ours.buffers, theirs.buffers)
 
 
 def copy_weights(target: nn.Module, online: nn.Module) -> None:

@@ -48,6 +48,12 @@ class Optimizer:
         for parameter in self.parameters:
             parameter.grad = None
 
+    def clip_gradients(self, max_norm: float) -> None:
+        """As `clip_grad_norm_`, without its sorting of tensors by device and type at each call."""
+        gradients = [it.grad for it in self.parameters if it.grad is not None]
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+        torch._foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_(max=1))
+
     @torch.no_grad()
     def step(self, rate_share: float = 1.0) -> None:
         """One gradient step, at this share of the learning rates."""

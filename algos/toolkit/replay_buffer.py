@@ -20,7 +20,9 @@ class Transitions(NamedTuple):
 
 class ReplayBuffer:
     def __init__(self, envs: TorchEnvs, capacity: int, gamma: float, n_steps: int) -> None:
-        self._size, self._device, self._gamma, self._n_steps = envs.size, envs.device, gamma, n_steps
+        self._size, self._device, self._n_steps = envs.size, envs.device, n_steps
+        ahead = torch.arange(n_steps + 1, device=envs.device)
+        self._ahead, self._discounts = ahead * envs.size, gamma**ahead
         self._rows = max(capacity // envs.size, n_steps + 2)
         self._added = 0
         discrete = envs.interface.choices is not None
@@ -54,20 +56,19 @@ class ReplayBuffer:
         size, device, steps = self._size, self._device, self._steps
         oldest = max(self._added - self._rows + 1, 0)
         starts = torch.randint(oldest * size, (self._added - self._n_steps) * size, (2 * count,)).to(device)
-        ahead = torch.arange(self._n_steps + 1, device=device)
         # Twice as many are drawn, so that `count` remain: torch compiles a kernel for each new size.
         starts = starts[~steps["first"].take((starts + size) % (self._rows * size))][:count]
-        places = (starts[:, None] + ahead * size) % (self._rows * size)
+        places = (starts[:, None] + self._ahead) % (self._rows * size)
         live = (~steps["first"].take(places[:, 1:])).cumprod(1)
         taken = live.sum(1, keepdim=True)
-        returns = (steps["reward"].take(places[:, :-1]) * live * self._gamma ** ahead[:-1]).sum(1)
+        returns = (steps["reward"].take(places[:, :-1]) * live * self._discounts[:-1]).sum(1)
         has_future = ~steps["terminated"].take(places.gather(1, taken - 1))
         now, then = places[:, 0], places.gather(1, taken)[:, 0]
         return Transitions(
             self._observations_at(now),
             steps["action"].flatten(0, 1).index_select(0, now),
             returns,
-            (self._gamma**taken * has_future)[:, 0],
+            (self._discounts.take(taken) * has_future)[:, 0],
             self._observations_at(then),
         )
 

@@ -17,5 +17,5 @@ def descend(optimizer: Optimizer, loss: Tensor, progress: float) -> None:
     """One step, at a rate that rises, holds, and falls to nothing as progress goes from 0 to 1."""
     optimizer.zero_grad()
     loss.backward()
-    nn.utils.clip_grad_norm_(optimizer.parameters, MAX_GRAD_NORM)
+    optimizer.clip_gradients(MAX_GRAD_NORM)
     optimizer.step(min(progress / WARM_UP_SHARE, 1.0, (1 - progress) / COOLING_SHARE))

@@ -340,3 +340,13 @@ def test_sacs_log_probability_is_that_of_a_squashed_gaussian_and_its_target_coun
     torch.manual_seed(1)
     loss = sac.critic_loss(actor, critics, critics, batch, torch.tensor(0.2))
     assert loss.item() == pytest.approx(((8 - target) ** 2 + (4 - target) ** 2) / 2)
+
+
+@pytest.mark.parametrize("max_norm", [0.5, 100.0])
+def test_gradients_are_clipped_as_torch_clips_them(max_norm):
+    ours, theirs = (torch.nn.Linear(3, 2) for _ in range(2))
+    for layer in (ours, theirs):
+        layer.weight.grad, layer.bias.grad = torch.arange(6.0).view(2, 3), torch.tensor([3.0, -4.0])
+    Optimizer((ours.parameters(), 0.1), muon=False).clip_gradients(max_norm)
+    torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm)
+    torch.testing.assert_close([ours.weight.grad, ours.bias.grad], [theirs.weight.grad, theirs.bias.grad])
