@@ -215,7 +215,7 @@ def update(
             terms["saturation"] = (means.abs() >= 1).float().mean()
         return torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True), terms
 
-    figures = []
+    figures: list[dict[str, Tensor]] = []
     for _ in range(args.epochs):
         for chosen in torch.randperm(live.numel()).to(device).chunk(args.minibatches):
             halves, terms = zip(*run.in_halves(gradients, chosen), strict=True)

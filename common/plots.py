@@ -50,7 +50,7 @@ def figure(
     rows = -(-panels // columns)
     with matplotlib.rc_context(STYLE):
         size = panel_inches[0] * columns, panel_inches[1] * rows
-        drawing = Figure(size, layout="constrained" if fitted else "none")
+        drawing = Figure(size, layout="constrained" if fitted else None)
         margins: dict[str, Any] = {"left": 0.17 / columns, "right": 1 - 0.04 / columns, "wspace": 0.27}
         margins |= {"bottom": 0.18 / rows, "top": 1 - 0.11 / rows, "hspace": 0.41}
         grid = drawing.add_gridspec(rows, columns, **({} if fitted else margins))
