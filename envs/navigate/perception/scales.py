@@ -42,6 +42,7 @@ class Scales:
     lidar_x_m: float
     lidar_y_m: float
     min_range_m: float
+    range_m: float
     centre_rad: float
     fov_rad: float
     beams_a_point: int
@@ -74,6 +75,7 @@ def scales_of(vehicle: Vehicle, beams: int) -> Scales:
         lidar_x_m=lidar.x_m,
         lidar_y_m=lidar.y_m,
         min_range_m=max(lidar.min_range_m, 0.01),
+        range_m=lidar.range_m,
         centre_rad=lidar.centre_rad,
         fov_rad=lidar.fov_rad,
         beams_a_point=max(count for count in range(1, round(most_a_point) + 1) if beams % count == 0),

@@ -85,9 +85,9 @@ def perceive(
     fan, probes, scratch, found, spare = workspace
     goal, velocity, command = readings
     ranges = scratch[0, : fan.shape[1]]
-    shortest, none = np.float32(scales.min_range_m), np.float32(NO_RETURN_M)
+    shortest, longest = np.float32(scales.min_range_m), np.float32(scales.range_m)
     for k in each(len(ranges)):
-        ranges[k] = where(scan[k] < none, np.maximum(scan[k], shortest), none)
+        ranges[k] = where(scan[k] < longest, np.maximum(scan[k], shortest), np.float32(NO_RETURN_M))
 
     odometry.reckon(memory, scales, drive, velocity, command, period_s)
     step, v, w, lead_s = odometry.predict(memory, scales, drive, period_s)
