@@ -167,15 +167,15 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 DEFAULTS: Defaults = {
     "navigate": navigate_defaults,
     "line": {
-        "total_steps": 4_000_000,
-        "num_envs": 256,
-        "memory_size": 32,
+        "total_steps": 12_000_000,
+        "num_envs": 512,
         "gamma": 0.97,
         "noise": 0.3,
-        "final_noise": 0.15,
+        "final_noise": 0.2,
         "first_mean": 0.0,
         "consistency": 0.01,
         "off_course_penalty": 100.0,
+        "validate_every": 400_000,
         "eval_episodes": 200,
     },
     "gymnasium": {
