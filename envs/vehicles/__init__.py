@@ -1,7 +1,7 @@
 """Vehicles, their parts and their files."""
 
 from tiller.envs.vehicles.file import PRESETS, load_vehicle, preset_files, vehicle_from_table
-from tiller.envs.vehicles.hull import MAX_THRUSTERS, Axis, Hull
+from tiller.envs.vehicles.hull import MAX_THRUSTERS, Axis, Hull, Thruster
 from tiller.envs.vehicles.sensors import Camera, Lidar, Rangers
 from tiller.envs.vehicles.vehicle import (
     MAX_DELAY_PERIODS,
@@ -26,6 +26,7 @@ __all__ = [
     "Hull",
     "Lidar",
     "Rangers",
+    "Thruster",
     "Vehicle",
     "camera_of",
     "lidar_of",
