@@ -32,8 +32,10 @@ class Args:
     """How long to repeat each quick call."""
     seeds: PositiveInt = 3
     """Training runs on each side. The median counts."""
-    limit_seconds: PositiveFloat = 300.0
-    """When to give up on a peer's training run."""
+    limit_seconds: PositiveFloat = 1800.0
+    """The longest that a peer may train."""
+    limit_ratio: PositiveFloat = 3.0
+    """The same, in multiples of Tiller's time."""
     transfer_episodes: PositiveInt = 300
     """Episodes to drive in both simulators."""
     barn: Path | None = None
@@ -60,7 +62,7 @@ def run(args: Args) -> None:
         "startup": lambda: _timers("calls").startup(),
         "commands": lambda: _timers("commands").commands(args.tasks, args.seeds),
         "trainers": lambda: _timers("trainers").trainers(
-            args.tasks, args.scripts, args.seeds, args.limit_seconds
+            args.tasks, args.scripts, args.seeds, args.limit_seconds, args.limit_ratio
         ),
         "transfer": lambda: _timers("simulators").transfer(args.transfer_episodes),
     }

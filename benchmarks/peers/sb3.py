@@ -98,12 +98,11 @@ class Peer:
 
     def entries(self, args: RunArgs) -> dict[str, tuple[str, int]]:
         """Each way to run it, as a library and its threads. Small networks can be faster on one thread."""
-        entries = {
-            f"Stable-Baselines3, {it} thread(s)": ("stable_baselines3", it) for it in (1, args.threads)
-        }
         has_images = any(it.dtype == "uint8" for it in args.task.interface().observation.values())
-        if find_spec("sbx") and not has_images:  # its PPO has no convolutions
-            entries["SBX"] = "sbx", args.threads
+        # SBX's PPO has no convolutions.
+        entries = {"SBX": ("sbx", args.threads)} if find_spec("sbx") and not has_images else {}
+        for threads in (args.threads,) if has_images else (args.threads, 1):
+            entries[f"Stable-Baselines3, {threads} thread(s)"] = "stable_baselines3", threads
         return entries
 
     def build(self, library: str, envs: Joined, seed: int) -> Any:

@@ -38,7 +38,7 @@ def _actor_critic(algorithm: Algorithm, noise: float, **settings: Any) -> Peer:
 FIELD = "--env navigate --sensors lidar --validate-every 1e5 --validate-episodes 1000"
 ROAD = "--env car2d --validate-every 1e5 --validate-episodes 400"
 CIRCUITS = "--env line --validate-every 1e5 --validate-episodes 400"
-TOWNS = "--validate-every 2e5 --validate-episodes 100 --no-validate-videos"
+TOWNS = "--validate-every 4e5 --validate-episodes 100 --no-validate-videos"
 CAR_DQN = _dqn(64, learning_rate=1e-3, gamma=0.92, n_steps=3, tau=0.05, exploration_final_eps=0.03)
 
 RACES = (

@@ -26,7 +26,10 @@ Curve = list[tuple[float, float]]  # seconds of training, and the success rate t
 Finish = tuple[float, bool]  # seconds of training, and whether they reached the target
 
 
-def trainers(tasks: Sequence[str], scripts: Sequence[str], seeds: int, limit_s: float) -> Iterator[Row]:
+def trainers(
+    tasks: Sequence[str], scripts: Sequence[str], seeds: int, limit_s: float, limit_ratio: float
+) -> Iterator[Row]:
+    """A peer stops at `limit_s`, or `limit_ratio` times our own time. The ratio is then a lower bound."""
     for race in RACES:
         runs = [_args(race, seed) for seed in range(1, seeds + 1)]
         if runs[0].env not in tasks or (scripts and race.script not in scripts):
@@ -37,24 +40,15 @@ def trainers(tasks: Sequence[str], scripts: Sequence[str], seeds: int, limit_s: 
             next(((it, True) for it, rate in curve if rate >= target), (curve[-1][0], False))
             for curve in curves
         ]
-        peers = {
-            name: [
-                seconds_to_success(
-                    race.peer, library, replace(args, stop_at_success=target, threads=threads), limit_s
-                )
-                for args in runs
-            ]
-            for name, (library, threads) in race.peer.entries(runs[0]).items()
-        }
+        best_s, said = min(limit_s, limit_ratio * _median_s(ours)), []
+        for name, (library, threads) in race.peer.entries(runs[0]).items():
+            # A run that passes the best time so far can no longer change the result.
+            entered = (replace(args, stop_at_success=target, threads=threads) for args in runs)
+            theirs = [seconds_to_success(race.peer, library, args, best_s) for args in entered]
+            best_s = min(best_s, _median_s(theirs))
+            said.append(f"{name} ({_each(theirs)})")
         what = f"{race.script} on {runs[0].env}, to {target:.1%} ({_each(ours)})"
-        said = "; ".join(f"{name} ({_each(theirs)})" for name, theirs in peers.items())
-        yield Row(
-            what,
-            _median_s(ours),
-            "s",
-            f"{race.peer.algorithm} by {said}",
-            min(map(_median_s, peers.values())),
-        )
+        yield Row(what, _median_s(ours), "s", f"{race.peer.algorithm} by {'; '.join(said)}", best_s)
 
 
 def _args(race: Race, seed: int) -> RunArgs:
