@@ -83,8 +83,9 @@ def masked(lidar: Lidar, bearings: Array) -> Mask:
     return inside
 
 
-def wrapped(angles: Array) -> Array:
-    return (angles + math.pi) % math.tau - math.pi
+def wrapped(angles: Any) -> Any:
+    """From -pi up to pi. Kernels compile this too, and a remainder would not fill their vectors."""
+    return angles - math.tau * np.floor(angles / math.tau + 0.5)
 
 
 @lru_cache(maxsize=8)

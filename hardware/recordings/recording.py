@@ -59,7 +59,7 @@ class Mount(NamedTuple):
 
     def bearings(self, angles: Array) -> Array:
         """The lidar's own angles, counter-clockwise from the vehicle's front and within half a turn of it."""
-        return wrapped(self.yaw_rad + (-angles if self.upside_down else angles))
+        return np.asarray(wrapped(self.yaw_rad + (-angles if self.upside_down else angles)))
 
     def offset(self, vehicle: Vehicle) -> complex:
         """From where the vehicle's file has its lidar, as ahead + i left. Odometry follows the axle."""

@@ -13,6 +13,7 @@ from tiller.envs.core.elementwise import each
 from tiller.envs.navigate.perception.discs import SAMPLED, SAMPLES
 from tiller.envs.navigate.perception.odometry import to_body, to_world
 from tiller.envs.navigate.perception.scales import NO_RETURN_M
+from tiller.envs.navigate.scan import wrapped
 
 KEPT_SCANS, KEPT_BEAMS = 4, 360
 MIDDLES = (np.arange(KEPT_BEAMS) + 0.5) / KEPT_BEAMS
@@ -58,8 +59,7 @@ def compare(memory: Record, scales: Record, fan: Array, ranges: Array, found: Ar
         ahead, left = to_world((x, y, cos, sin), ranges[beam] * fan[0, beam], ranges[beam] * fan[1, beam])
         distance_m = np.sqrt(ahead * ahead + left * left) + 1e-9
         tolerance_m = least_m + DRIFT * abs(sin) * distance_m
-        bearing = np.arctan2(left, ahead) - scales.centre_rad
-        place = (bearing - math.tau * np.rint(bearing / math.tau)) * per_rad + KEPT_BEAMS / 2
+        place = wrapped(np.arctan2(left, ahead) - scales.centre_rad) * per_rad + KEPT_BEAMS / 2
         spread = np.maximum(tolerance_m / distance_m * per_rad, 1.0)
         first = _at(scan, place - spread) - distance_m
         middle = _at(scan, place) - distance_m

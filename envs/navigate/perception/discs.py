@@ -6,7 +6,7 @@ from typing import Any
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.elementwise import scalars
 from tiller.envs.navigate.perception.odometry import to_world
-from tiller.envs.navigate.perception.scales import NO_RETURN_M
+from tiller.envs.navigate.perception.scales import NO_RETURN_M, WIDEST_PEOPLE
 
 MAX_DISCS = 48
 # The first rows of a table of discs, which has a column for each.
@@ -17,7 +17,7 @@ SAMPLES = 3  # beams spread over each piece, which the row SAMPLED lists in turn
 JUMP = 0.6  # between neighbouring beams, which parts two things
 NOTCH = 0.32  # this deep in an outline, as between two people who walk together
 LARGEST = 1.8
-PAIR = (2.5, 5.5)  # a piece of such a length is taken for a usual disc at each end
+PAIR = (2.5, WIDEST_PEOPLE)  # a piece of such a length is taken for a usual disc at each end
 END = 1.2  # of that piece, to which each is fitted
 SLIVER = 0.8  # the least that counts, of something seen between two nearer things
 

@@ -54,9 +54,13 @@ def reckon(
     memory.v, memory.w = v, w
 
 
+def _delay_in_periods(memory: Record, scales: Record) -> int:
+    return int(np.argmin(memory.misfits[: scales.delays]))
+
+
 def _mean_turn_rate(memory: Record, scales: Record, drive: Record, w: float, period_s: float) -> float:
     """A quick drive reaches a new rate early in the period. Simpson's rule on its model says how early."""
-    slot = (memory.periods - int(np.argmin(memory.misfits[: scales.delays]))) % COMMAND_HISTORY
+    slot = (memory.periods - _delay_in_periods(memory, scales)) % COMMAND_HISTORY
     sent = memory.commands[0, slot], memory.commands[1, slot]
     halfway, end = respond(drive, (memory.v, memory.w, 0.0), sent[0], sent[1], period_s)
     followed = min(max((w - memory.w) / (end[1] - memory.w + 1e-9), 0.0), 1.0)
@@ -67,7 +71,7 @@ def predict(
     memory: Record, scales: Record, drive: Record, period_s: float
 ) -> tuple[Pose, float, float, float]:
     """Run the commands in flight. Returns the pose from the present one, v, w and the seconds until then."""
-    in_flight = int(np.argmin(memory.misfits[: scales.delays]))
+    in_flight = _delay_in_periods(memory, scales)
     x, y, cos, sin = 0.0, 0.0, 1.0, 0.0
     velocity = memory.v, memory.w, -drive.slip_s * memory.v * memory.w
     for age in range(in_flight - 1, -1, -1):

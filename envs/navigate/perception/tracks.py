@@ -13,6 +13,7 @@ from tiller.envs.core.elementwise import each, each_row, lower, scalars, where
 from tiller.envs.navigate.perception import discs
 from tiller.envs.navigate.perception.odometry import to_body, to_world
 from tiller.envs.navigate.perception.scales import NO_RETURN_M, ORDINALS
+from tiller.envs.navigate.scan import wrapped
 
 MAX_TRACKS = 64
 X, Y, VX, VY, RADIUS, AGE, UNSEEN_S, BELIEF, PLACE_VARIANCE, COVARIANCE, SPEED_VARIANCE, ROWS = range(12)
@@ -132,7 +133,11 @@ def _update(memory: Record, scales: Record, found: Array, count: int) -> None:
 def _judge(memory: Record, scales: Record, found: Array, count: int) -> None:
     """A thing moves if it stands where the way was clear. One that walks away must be seen whole."""
     new, verdicts = found[NEW:], found[discs.SAMPLED]
-    right, middle, left = verdicts[::3], verdicts[1::3], verdicts[2::3]
+    right, middle, left = (
+        verdicts[:: discs.SAMPLES],
+        verdicts[1 :: discs.SAMPLES],
+        verdicts[2 :: discs.SAMPLES],
+    )
     for k in each(count):
         j = np.int64(found[MATCH, k])
         likely = (found[discs.ENDS_SEEN, k] == 2) & (
@@ -159,7 +164,7 @@ def _coast(memory: Record, scales: Record, ranges: Array, found: Array, count: i
             continue
         x, y = to_body(pose, old[X, j], old[Y, j])
         x, y = x - scales.lidar_x_m, y - scales.lidar_y_m
-        bearing = (math.atan2(y, x) - scales.centre_rad + math.pi) % math.tau - math.pi
+        bearing = wrapped(math.atan2(y, x) - scales.centre_rad)
         beam = int((bearing / scales.fov_rad + 0.5) * len(ranges))
         if 0 < beam < len(ranges) - 1:
             clear_m = min(ranges[beam - 1], ranges[beam], ranges[beam + 1])

@@ -10,6 +10,7 @@ from tiller.envs.core.elementwise import each, each_row, lower, where
 from tiller.envs.navigate.perception.costmap import cell_at
 from tiller.envs.navigate.perception.odometry import to_world
 from tiller.envs.navigate.perception.scales import PROBES, Pose, bearings
+from tiller.envs.navigate.scan import wrapped
 
 WAYS = 48
 BEARINGS = bearings(WAYS)
@@ -31,7 +32,7 @@ def measure_free(scales: Record, x: Array, y: Array, free: Array) -> None:
     single = np.float32
     sight, half_squared, zero = single(scales.sight_m), single((HALF_TRACK * scales.width_m) ** 2), single(0)
     for k in each(WAYS):
-        off_centre = np.abs((BEARINGS[k] - scales.centre_rad + math.pi) % math.tau - math.pi)
+        off_centre = np.abs(wrapped(BEARINGS[k] - scales.centre_rad))
         free[k] = where(off_centre <= scales.fov_rad / 2, scales.sight_m, BLIND_REACH * scales.width_m)
     for j in each_row(len(x)):
         point_x, point_y = x[j], y[j]
