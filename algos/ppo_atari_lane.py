@@ -8,6 +8,7 @@ Departures from that write-up:
 - A second head predicts what the simulator knows, such as the offset from the lane's centre. It
   gives the convolutions a denser signal than the reward does. The policy sees pixels only.
 - Exploration noise follows a schedule, in place of an entropy bonus. `--learn-noise` restores it.
+- With --overlap, collecting runs beside learning, so the policy that collects is one update old.
 - The action mean pays for passing its limits.
 - Time-outs bootstrap, hidden layers use Muon, and the learning rate falls over the run.
 Its own settings are in benchmarks/sweeps/lane_writeup.yaml.
@@ -24,9 +25,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
-from tiller.algos.toolkit.envs import Tensors
+from tiller.algos.toolkit.envs import Tensors, TorchEnvs
 from tiller.algos.toolkit.exploration import linear_schedule
-from tiller.algos.toolkit.layers import PixelConvolution, copy_weights
+from tiller.algos.toolkit.layers import PixelConvolution, TileConvolution, copy_weights
 from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import full_precision, low_precision
 from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
@@ -46,7 +47,7 @@ class Args(RunArgs):
     rollout_steps: PositiveInt = 16
     """Steps of each environment between updates."""
     overlap: bool = False
-    """Collect each rollout while learning from the one before. Faster on two cores, and it learns worse."""
+    """Collect each rollout while learning from the one before, which a second core can do at once."""
     minibatches: PositiveInt = 4
     """Gradient steps an epoch."""
     epochs: PositiveInt = 1
@@ -89,11 +90,14 @@ DEFAULTS: Defaults = {
     "lane": {
         "total_steps": 4_000_000,
         "num_envs": 128,
+        "overlap": True,
+        "rollout_steps": 8,  # with longer ones, the policy that collects is too old to learn well from
+        "minibatches": 2,
         "masking": 0.25,
         "progress_reward": 0.5,
         "collision_penalty": 8.0,
         "offset_penalty": 0.2,
-        "validate_every": 500_000,
+        "validate_every": 1_000_000,
         "validate_episodes": 32,
         "validate_videos": True,
         "eval_episodes": 100,
@@ -115,7 +119,7 @@ class Agent(nn.Module):
         self.convolutions, self.dense = nn.Sequential(), nn.Sequential()
         for filters, kernel, stride in convolutions:
             if len(self.convolutions):
-                self.convolutions.extend([nn.Conv2d(size, filters, kernel, stride), nn.ReLU(inplace=True)])
+                self.convolutions.extend([TileConvolution(size, filters, kernel, stride), nn.ReLU()])
             else:  # the first has its ReLU built in
                 self.convolutions.extend([PixelConvolution(size, filters, kernel, stride), nn.Identity()])
             size = filters
@@ -144,29 +148,23 @@ class Agent(nn.Module):
 
 
 @torch.no_grad()
-def act(actor: Agent, bfloat16: bool, frames: Tensor) -> Tensor:
-    """The action means, and then the value, in a row for each environment."""
-    with low_precision(frames.device, bfloat16):
-        return torch.cat(actor({actor.part: frames})[:2], 1)
-
-
-def collect(actor: Agent, run: Run, rollout: RolloutBuffer, log_noise: Tensor, args: Args) -> None:
-    envs, rollout.full = run.envs, True
+def collect(actor: Agent, envs: TorchEnvs, rollout: RolloutBuffer, log_noise: Tensor, args: Args) -> None:
+    rollout.full = True
     for step in range(args.rollout_steps + 1):
         frames = envs.observation[actor.part]
-        answers = torch.cat(run.in_halves(partial(act, actor, args.bfloat16), frames))
-        rollout.first[step], rollout.values[step] = envs.first, answers[:, -1]
+        with low_precision(envs.device, args.bfloat16):
+            means, values, _ = actor(envs.observation)
+        rollout.first[step], rollout.values[step] = envs.first, values[:, 0]
         if step < args.rollout_steps:  # the last look is only for its value
             rollout.observations[actor.part][step], rollout.hints[step] = frames, envs.hints()
             noise = log_noise.exp() * envs.randn(len(log_noise))
-            rollout.actions[step] = actions = answers[:, :-1] + noise
+            rollout.actions[step] = actions = means + noise
             rollout.log_probs[step] = gaussian_log_prob(noise, log_noise)
             rollout.rewards[step], rollout.terminated[step] = envs.step(actions)
 
 
 def update(
     agent: Agent,
-    run: Run,
     optimizer: Optimizer,
     rollout: RolloutBuffer,
     log_noise: Tensor,
@@ -183,47 +181,42 @@ def update(
     frames = rollout.observations[agent.part]
     stored = frames.flatten(2), rollout.hints, rollout.actions, rollout.log_probs
     steps = [it.flatten(0, 1) for it in (*stored, live, advantages, returns)]
-
-    def gradients(chosen: Tensor) -> tuple[tuple[Tensor, ...], dict[str, Tensor]]:
-        pixels, hints, actions, old_log_probs, counts, chosen_advantages, chosen_returns = (
-            it.index_select(0, chosen) for it in steps
-        )
-        with low_precision(device, args.bfloat16):
-            means, values, guesses = agent({agent.part: pixels.view(-1, *frames.shape[2:])})
-        log_ratio = gaussian_log_prob(actions - means, log_noise) - old_log_probs
-        ratio = log_ratio.exp()
-        clipped = ratio.clamp(1 - args.clip, 1 + args.clip)
-        objective = torch.minimum(ratio * chosen_advantages, clipped * chosen_advantages)
-        terms = {
-            "policy_loss": -(objective * counts).mean(),
-            "value_loss": ((values[:, 0] - chosen_returns).square() * counts).mean(),
-            "hint_loss": (guesses - hints).square().sum(1).mean(),
-            "saturation_loss": (means.abs() - SATURATION).relu().square().mean(),
-            "entropy": gaussian_entropy(log_noise),
-        }
-        loss = (
-            terms["policy_loss"]
-            # Scaled as the advantages are, so that the two keep their balance whatever the reward's size.
-            + args.value_weight * terms["value_loss"] / deviation
-            + args.hint_weight * terms["hint_loss"]
-            + args.saturation_weight * terms["saturation_loss"]
-            - args.entropy_weight * terms["entropy"]
-        )
-        with torch.no_grad():
-            terms["approx_kl"] = ((ratio - 1 - log_ratio) * counts).mean()
-            terms["clip_fraction"] = ((ratio != clipped) & counts).float().mean()
-            terms["saturation"] = (means.abs() >= 1).float().mean()
-        return torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True), terms
-
-    figures: list[dict[str, Tensor]] = []
+    figures = []
     for _ in range(args.epochs):
         for chosen in torch.randperm(live.numel()).to(device).chunk(args.minibatches):
-            halves, terms = zip(*run.in_halves(gradients, chosen), strict=True)
-            for weight, *parts in zip(optimizer.parameters, *halves, strict=True):
-                weight.grad = parts[0].lerp(parts[-1], 0.5)
+            pixels, hints, actions, old_log_probs, counts, chosen_advantages, chosen_returns = (
+                it.index_select(0, chosen) for it in steps
+            )
+            with low_precision(device, args.bfloat16):
+                means, values, guesses = agent({agent.part: pixels.view(-1, *frames.shape[2:])})
+            log_ratio = gaussian_log_prob(actions - means, log_noise) - old_log_probs
+            ratio = log_ratio.exp()
+            clipped = ratio.clamp(1 - args.clip, 1 + args.clip)
+            objective = torch.minimum(ratio * chosen_advantages, clipped * chosen_advantages)
+            terms = {
+                "policy_loss": -(objective * counts).mean(),
+                "value_loss": ((values[:, 0] - chosen_returns).square() * counts).mean(),
+                "hint_loss": (guesses - hints).square().sum(1).mean(),
+                "saturation_loss": (means.abs() - SATURATION).relu().square().mean(),
+                "entropy": gaussian_entropy(log_noise),
+            }
+            loss = (
+                terms["policy_loss"]
+                # Scaled as the advantages are, so that the two keep their balance whatever the reward's size.
+                + args.value_weight * terms["value_loss"] / deviation
+                + args.hint_weight * terms["hint_loss"]
+                + args.saturation_weight * terms["saturation_loss"]
+                - args.entropy_weight * terms["entropy"]
+            )
+            optimizer.zero_grad()
+            loss.backward()
             optimizer.clip_gradients(args.max_grad_norm)
             optimizer.step(rate_share)
-            figures += terms
+            with torch.no_grad():
+                terms["approx_kl"] = ((ratio - 1 - log_ratio) * counts).mean()
+                terms["clip_fraction"] = ((ratio != clipped) & counts).float().mean()
+                terms["saturation"] = (means.abs() >= 1).float().mean()
+            figures.append(terms)
     return means_of(figures) | {
         "explained_variance": explained_variance(rollout.values[:-1][live], returns[live])
     }
@@ -248,14 +241,14 @@ def train(args: Args) -> dict[str, Any]:
             rate_share = 1 - run.progress if args.anneal else 1
             copy_weights(actor, agent)
             acting_noise = log_noise.detach().clone()
-            learn = partial(update, agent, run, optimizer, rollout, log_noise, rate_share, args)
+            learn = partial(update, agent, optimizer, rollout, log_noise, rate_share, args)
             if args.overlap:
                 learning = run.in_background(learn)
-                collect(actor, run, next_rollout, acting_noise, args)
+                collect(actor, envs, next_rollout, acting_noise, args)
                 figures = learning.result()
                 rollout.swap(next_rollout)
             else:
-                collect(actor, run, rollout, acting_noise, args)
+                collect(actor, envs, rollout, acting_noise, args)
                 figures = learn()
             run.log(**figures, noise=acting_noise.exp().mean())
         return run.finish()

@@ -1,6 +1,6 @@
 """Adam, with Muon's orthogonalised momentum for the hidden layers, and a rate that follows the run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -98,8 +98,27 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     wide: Tensor = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
     if len(wide) >= MIN_BFLOAT16_SIDE and has_bfloat16(wide.device):
         wide = wide.bfloat16()
-    first, third, fifth = NEWTON_SCHULZ
-    for _ in range(ROUNDS):
-        gram = wide @ wide.T
-        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), wide, beta=first)
+    if wide.dtype == torch.float32 and wide.shape[1] > 2 * len(wide):
+        wide = _all_rounds(wide @ wide.T) @ wide
+    else:
+        for _ in range(ROUNDS):
+            wide = _one_round(wide @ wide.T)(wide)
     return (wide.T if tall else wide).float().contiguous()
+
+
+def _one_round(gram: Tensor) -> Callable[[Tensor], Tensor]:
+    """Multiplication by a round's factor, which is a polynomial of the matrix times its transpose."""
+    first, third, fifth = NEWTON_SCHULZ
+    higher = torch.addmm(gram, gram, gram, beta=third, alpha=fifth)
+    return lambda matrix: torch.addmm(matrix, higher, matrix, beta=first)
+
+
+def _all_rounds(gram: Tensor) -> Tensor:
+    """The rounds' factors together. They are square, so this is quick for a matrix that is very wide."""
+    apply = _one_round(gram)
+    product = apply(torch.eye(len(gram), device=gram.device))
+    for _ in range(ROUNDS - 1):
+        gram = apply(apply(gram).T)
+        apply = _one_round(gram)
+        product = apply(product)
+    return product

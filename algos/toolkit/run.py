@@ -187,10 +187,6 @@ class Run:
         """
         return self._learner.submit(update)
 
-    def in_halves(self, function: Callable[[Tensor], Result], rows: Tensor) -> list[Result]:
-        """Call a function on each half of some rows, at once if a core is free. The result is the same."""
-        return self._learner.in_halves(function, rows)
-
     def log(self, **losses: Tensor | float) -> None:
         """Log, validate and save as each falls due. Call it between updates."""
         args, counts, steps = self.args, self._counts, self.envs.steps

@@ -29,6 +29,7 @@ parameters:
   noise: {value: 1.0}
   # Tiller's additions, turned off.
   hint_weight: {value: 0}
+  overlap: {value: false}
   muon: {value: false}
   saturation_weight: {value: 0}
   # An evaluation every ten updates.

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 
 from tiller.envs.core.simulator import Simulator, usable_cores
 
@@ -28,7 +27,6 @@ class Learner:
         torch.set_num_threads(max(threads // 2, 1))
         self._pool = ThreadPoolExecutor(1, "learner") if threads > 1 else None
         self._working: Future[Any] | None = None
-        self._overlapping = False  # then the thread belongs to the updates
         self._give_simulator(threads)
 
     def submit(self, update: Callable[[], Result]) -> Future[Result]:
@@ -37,16 +35,8 @@ class Learner:
             done.set_result(update())
             return done
         self._give_simulator(self._threads // 2)
-        self._overlapping = True
         self._working = working = self._pool.submit(update)
         return working
-
-    def in_halves(self, function: Callable[[Tensor], Result], rows: Tensor) -> list[Result]:
-        first, *rest = rows.chunk(2)
-        if self._pool is None or self._overlapping:
-            return [function(it) for it in (first, *rest)]
-        others = [self._pool.submit(function, it) for it in rest]
-        return [function(first), *(it.result() for it in others)]
 
     def share_cores(self) -> None:
         """Call between steps of the simulator."""
