@@ -12,7 +12,7 @@ Departures from the paper:
   read only the input (a minimal GRU), so its matrix products run over whole sequences at once.
   Actor and critic share everything below their heads.
 - The critic also reads the simulator's hints, where a task has any.
-- The network is mirror-symmetric, where the task is.
+- The network is mirror-symmetric, where the task is, until --symmetric-until.
 - With --overlap, collecting runs beside learning, so the policy that collects is one update old.
 - The action mean pays for passing its limits.
 - Hidden layers use Muon, and the learning rate and the exploration noise fall over the run.
@@ -70,8 +70,12 @@ class Args(RunArgs):
     """The width of the hidden layers."""
     memory_size: NonNegativeInt = 64
     """The width of the recurrent state. 0 is a network without memory."""
+    join_vectors: bool = False
+    """Read all of the observation's vectors with one first layer, in place of one each."""
     symmetric: bool = False
     """Share weights between left and right, so that a mirrored scene gets the mirrored command."""
+    symmetric_until: Fraction = 1.0
+    """The share of the run for which they are shared. A sensor that is off centre needs some time without."""
     critic_hints: bool = False
     """Let the critic read what the simulator knows and the policy does not."""
     rollout_steps: PositiveInt = 16
@@ -167,15 +171,22 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 DEFAULTS: Defaults = {
     "navigate": navigate_defaults,
     "line": {
-        "total_steps": 12_000_000,
+        "total_steps": 6_500_000,
         "num_envs": 512,
+        "rollout_steps": 12,
+        "minibatches": 3,
+        "overlap": True,
+        "memory_size": 32,
+        "join_vectors": True,
+        "symmetric": True,
+        "symmetric_until": 0.8,  # tied to the end, it keeps the camera over the line in place of the car
         "gamma": 0.97,
-        "noise": 0.3,
-        "final_noise": 0.2,
+        "noise": 0.4,
+        "final_noise": 0.3,
         "first_mean": 0.0,
-        "consistency": 0.01,
-        "off_course_penalty": 100.0,
-        "validate_every": 400_000,
+        "consistency": 0.003,
+        "off_course_penalty": 170.0,
+        "validate_every": 1_000_000,
         "eval_episodes": 200,
     },
     "gymnasium": {
@@ -201,10 +212,11 @@ SATURATION = 1.2  # past the limits every action is the same, so only a penalty 
 
 
 class VectorEmbedding(Encoder):
-    def __init__(self, interface: Interface, part: str, width: int) -> None:
-        super().__init__(interface, [part])
-        self.part = part
-        self.features = nn.Linear(self.size, width if self.size > width // 2 else width // 2)
+    def __init__(self, interface: Interface, parts: list[str], width: int) -> None:
+        super().__init__(interface, parts)
+        self.parts = parts
+        narrow = len(parts) == 1 and self.size <= width // 2
+        self.features = nn.Linear(self.size, width // 2 if narrow else width)
 
     def forward(self, observation: Tensors) -> Tensor:
         features: Tensor = self.features(super().forward(observation))
@@ -215,12 +227,16 @@ class Agent(nn.Module):
     def __init__(self, interface: Interface, actions: int, args: Args, hints: int = 0) -> None:
         super().__init__()
         width, self.memory_size = args.hidden_size, args.memory_size
-        embeddings: list[ImageEmbedding | VectorEmbedding] = [
-            ImageEmbedding(interface, name, width // 8)
-            if part.dtype == "uint8"
-            else VectorEmbedding(interface, name, width)
-            for name, part in interface.observation.items()
-        ]
+        parts = interface.observation
+        vectors = [name for name, part in parts.items() if part.dtype != "uint8"]
+        embeddings: list[ImageEmbedding | VectorEmbedding] = []
+        for name in parts:
+            if name not in vectors:
+                embeddings.append(ImageEmbedding(interface, name, width // 8))
+            elif not args.join_vectors:
+                embeddings.append(VectorEmbedding(interface, [name], width))
+            elif name == vectors[0]:
+                embeddings.append(VectorEmbedding(interface, vectors, width))
         self.embeddings = nn.ModuleList(embeddings)
         self.mixer = nn.Linear(sum(it.features.out_features for it in embeddings), width)
         self.core = nn.Linear(width, 2 * self.memory_size) if self.memory_size else None
@@ -280,7 +296,7 @@ def mirror_symmetry(agent: Agent, mirrors: dict[str, Any]) -> MirrorSymmetry:
         if isinstance(embedding, ImageEmbedding):
             symmetry.tie_image(embedding)
         elif isinstance(embedding, VectorEmbedding):
-            mirror = signed_permutation(mirrors[embedding.part])
+            mirror = signed_permutation(*(mirrors[name] for name in embedding.parts))
             symmetry.tie_statistics(embedding, mirror)
             symmetry.tie(embedding.features, inputs=mirror)
     for layer in filter(None, (agent.mixer, agent.core, agent.trunk)):
@@ -409,12 +425,14 @@ def train(args: Args) -> dict[str, Any]:
             RolloutBuffer(envs, args.rollout_steps),
         )
         memory = torch.zeros(args.num_envs, args.memory_size, device=run.device)
-        run.start(agent, curriculum, memory, optimizer=optimizer, rollout=rollout)
+        run.start(agent, curriculum, memory, optimizer=optimizer, rollout=rollout, symmetry=symmetry)
         while run.going:
             noise = linear_schedule(args.noise, args.final_noise, run.progress)
             scheduled = torch.full((actions,), math.log(noise), device=run.device)
             log_noise = scheduled if agent.log_noise is None else agent.log_noise
             rate_share = 1 - run.progress if args.anneal else 1
+            if args.symmetric_until < 1 and (run.progress >= args.symmetric_until or args.init_from):
+                symmetry.release()  # the run that --init-from names had done so already
             update_normalizers(agent, envs.observation)
             symmetry.average_weights()
             copy_weights(actor, agent)

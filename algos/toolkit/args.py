@@ -27,7 +27,9 @@ NETWORK_FLAGS = (
     "memory_size",
     "network",
     "variant",
+    "join_vectors",
     "symmetric",
+    "symmetric_until",
     "critic_hints",
     "learn_noise",
 )

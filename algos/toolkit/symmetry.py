@@ -5,8 +5,10 @@ Hidden units come in pairs, and a mirrored observation swaps the two of each pai
 
 import math
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -30,9 +32,11 @@ def unchanged(rows: Tensor) -> Tensor:
     return rows
 
 
-def signed_permutation(mirrored: Array) -> Mirror:
-    """From what a mirror makes of the vector 1, 2, 3 and so on."""
-    numbers = torch.tensor(mirrored.copy()).long()
+def signed_permutation(*mirrored: Array) -> Mirror:
+    """For some vectors end to end, from what a mirror makes of each as 1, 2, 3 and so on."""
+    starts = accumulate(map(len, mirrored), initial=0)
+    parts = [it + np.sign(it) * start for it, start in zip(mirrored, starts, strict=False)]
+    numbers = torch.from_numpy(np.concatenate(parts)).long()
     return lambda rows: (rows[numbers.abs() - 1].movedim(0, -1) * numbers.sign()).movedim(-1, 0)
 
 
@@ -73,6 +77,17 @@ class MirrorSymmetry:
                 tensor.grad.lerp_(
                     tensor.grad.reshape(-1).index_select(0, twins.view(-1)).view_as(signs) * signs, 0.5
                 )
+
+    def release(self) -> None:
+        """From now on, left and right learn apart."""
+        self._ties = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"tied": bool(self._ties)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if not state["tied"]:
+            self.release()
 
     def _tie(self, tensor: Tensor, mirror: Mirror) -> None:
         numbers = (

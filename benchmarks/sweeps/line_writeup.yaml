@@ -25,7 +25,7 @@ parameters:
         ppo --trainer ppo_consistency --reward proximity --proximity-share 0.5 --turn-limit 1.5
         --learning-rate 0.002 --critic-learning-rate 0.003 --clip 0.1 --noise 0.2 --final-noise 0.03
         --rollout-steps 63 --minibatches 1 --epochs 4 --consistency 0 --no-muon
-        --saturation-weight 0 --no-overlap --no-symmetric
+        --saturation-weight 0 --no-overlap --no-symmetric --no-join-vectors --memory-size 64
   env: {value: line}
   world: {value: simple}
   randomization: {value: none}

@@ -114,6 +114,8 @@ class LineOptions(Options):
         )
 
     def mirrored(self, name: str, values: Array) -> Array:
+        if name == "bin":
+            return values[::-1]
         signs = {"offsets": -1, "seen": 1, "shifts": -1, "recent": (1, -1, -1, 1, -1), "action": (1, -1)}
         return np.asarray(values * np.array(signs[name]))
 

@@ -10,7 +10,7 @@ from tiller.algos import ddpg, dqn, dqn_hierarchical, ppo_consistency, qlearning
 from tiller.algos.toolkit.curriculum import Curriculum, slope
 from tiller.algos.toolkit.encoder import Encoder, Normalizer
 from tiller.algos.toolkit.envs import TorchEnvs
-from tiller.algos.toolkit.layers import PixelConvolution, StripConvolution
+from tiller.algos.toolkit.layers import PixelConvolution, StripConvolution, TileConvolution
 from tiller.algos.toolkit.optimizer import Optimizer, orthogonalize
 from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
@@ -82,10 +82,11 @@ def test_the_logged_statistics():
     assert explained_variance(torch.tensor([1.0, 3.0]), torch.tensor([0.0, 4.0])) == pytest.approx(0.75)
 
 
-def test_a_symmetric_network_answers_a_mirrored_scene_with_the_mirrored_command():
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_symmetric_network_answers_a_mirrored_scene_with_the_mirrored_command(joined):
     torch.manual_seed(0)
     interface = interface_of("navigate")
-    agent = ppo_consistency.Agent(interface, 2, ppo_consistency.Args())
+    agent = ppo_consistency.Agent(interface, 2, ppo_consistency.Args(join_vectors=joined))
     signs = torch.tensor([1, -1, -1, 1, 1, -1, 1, -1])
     mirrors = {
         "lidar": np.arange(20, 0, -1),
@@ -112,7 +113,7 @@ def test_a_symmetric_network_answers_a_mirrored_scene_with_the_mirrored_command(
     assert means[..., 1].abs().min() > 1e-3
     torch.testing.assert_close(other_means, means * torch.tensor([1, -1]))
     torch.testing.assert_close(other_values, values)
-    weight = agent.embeddings[2].patches.weight
+    weight = agent.embeddings[-1].patches.weight
     both = torch.autograd.grad(means[..., 0].sum() + other_means[..., 0].sum(), weight, retain_graph=True)[0]
     means[..., 0].sum().backward()
     symmetry.average_gradients()
@@ -124,9 +125,11 @@ def test_the_fast_convolutions_and_their_gradients_are_torchs(bfloat16):
     torch.manual_seed(0)
     patches, images = PixelConvolution(3, 8, (6, 3), (6, 3)), torch.randint(256, (5, 32, 31, 3)).byte()
     strips, matrix = StripConvolution(3, 16, 4, 4), torch.rand(5, 3, 64)
+    tiles, maps = TileConvolution(3, 8, 2, 2), torch.randn(5, 3, 6, 4)
     pixels = images.permute(0, 3, 1, 2) / 128 - 1
     for layer, inputs, expected in (
         (patches, images, torch.conv2d(pixels, patches.weight, patches.bias, (6, 3)).relu()),
+        (tiles, maps, torch.conv2d(maps, tiles.weight, tiles.bias, 2)),
         (strips, matrix, torch.conv1d(matrix, strips.weight, strips.bias, 4).flatten(1)),
     ):
         with torch.autocast("cpu", enabled=bfloat16):
@@ -248,9 +251,14 @@ def test_the_normalizer_matches_numpy():
     np.testing.assert_allclose(normalizer.variance, samples.var(0), rtol=1e-4)
 
 
-def test_muon_keeps_a_gradients_directions_and_levels_their_sizes():
-    gradient = torch.randn(48, 20, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.2, 3, 20)
-    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+@pytest.mark.parametrize("rows", [36, 48])  # the longer takes the way through square factors
+def test_muon_keeps_a_gradients_directions_and_levels_their_sizes(rows):
+    gradient = torch.randn(rows, 20, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.2, 3, 20)
+    left, sizes, right = torch.linalg.svd(gradient, full_matrices=False)
+    sizes /= gradient.norm()
+    for _ in range(4):
+        sizes = 3.4445 * sizes - 4.7750 * sizes**3 + 2.0315 * sizes**5
+    torch.testing.assert_close(orthogonalize(gradient), left * sizes @ right, atol=1e-4, rtol=0)
     torch.testing.assert_close(left.T @ orthogonalize(gradient) @ right.T, torch.eye(20), atol=0.35, rtol=0)
 
 

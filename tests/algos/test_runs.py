@@ -43,6 +43,15 @@ def assert_same_outcome(folder, other):
     assert log == other_log
 
 
+def interrupting(after, log=Run.log):
+    def interrupted(run, **losses):
+        if run.progress > after:
+            signal.raise_signal(signal.SIGINT)
+        log(run, **losses)
+
+    return interrupted
+
+
 @pytest.fixture
 def no_export(monkeypatch):
     monkeypatch.setattr(Run, "finish", lambda run, int8=False: {})
@@ -115,9 +124,10 @@ def test_torch_and_onnx_agree_over_whole_episodes(tmp_path):
     ("script", "flags"),
     [
         (ppo_consistency, ["--total-steps", 3000]),
+        (ppo_consistency, ["--env", "line", "--total-steps", 2000]),
         (
             ppo_atari_lane,
-            ["--overlap", "--total-steps", 1500, "--validate-every", 1000, "--no-validate-videos"],
+            ["--total-steps", 1500, "--validate-every", 1000, "--no-validate-videos"],
         ),
         (dqn, ["--env", "line", "--total-steps", 600, "--buffer-size", 200, "--batch-size", 32]),
         (
@@ -143,20 +153,34 @@ def test_ctrl_c_saves_and_every_trainer_resumes_exactly_on_one_thread_or_two(
     script, flags, tmp_path, no_export, monkeypatch, capsys
 ):
     train(script, *SMALL, *flags, "--threads", 2, "--run-dir", tmp_path / "whole")
-    log = Run.log
-
-    def interrupted(run, **losses):
-        if run.progress > 0.5:
-            signal.raise_signal(signal.SIGINT)
-        log(run, **losses)
-
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr(Run, "log", interrupted)
+        patch.setattr(Run, "log", interrupting(after=0.5))
         train(script, *SMALL, *flags, "--threads", 1, "--run-dir", tmp_path / "broken")
     assert stop.value.code == 130 and f"--resume {tmp_path / 'broken'}" in capsys.readouterr().err
     assert outcome(tmp_path / "broken")[1] != outcome(tmp_path / "whole")[1]
     train(script, "--resume", tmp_path / "broken")
     assert_same_outcome(tmp_path / "broken", tmp_path / "whole")
+
+
+@pytest.mark.parametrize("state", ["rows", "binned"])
+def test_left_and_right_stay_apart_once_a_run_has_released_them(state, tmp_path, no_export, monkeypatch):
+    def lopsidedness(folder):
+        left, right = outcome(folder)[0]["trunk.bias"].view(-1, 2).T
+        return float((left - right).abs().max())
+
+    flags = [*SMALL, "--env", "line", "--state", state, "--total-steps", 2000]
+    train(ppo_consistency, *flags, "--symmetric-until", 1, "--run-dir", tmp_path / "tied")
+    train(ppo_consistency, *flags, "--symmetric-until", 0.5, "--run-dir", tmp_path / "first")
+    apart = lopsidedness(tmp_path / "first")
+    assert lopsidedness(tmp_path / "tied") < 1e-6 < 1e-3 < apart
+    still = ["--learning-rate", 1e-9, "--init-from", tmp_path / "first", "--run-dir", tmp_path / "second"]
+    train(ppo_consistency, *flags, *still)
+    assert lopsidedness(tmp_path / "second") == pytest.approx(apart, rel=1e-3)
+    # A longer run is back below the share at which they part. Ctrl-C stops it there.
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Run, "log", interrupting(after=0.25))
+        train(ppo_consistency, "--resume", tmp_path / "first", "--total-steps", 10_000)
+    assert lopsidedness(tmp_path / "first") > 1e-3
 
 
 def test_a_killed_run_resumes_exactly(tmp_path, no_export):
