@@ -30,6 +30,7 @@ ARC_PER_SKEW = single(np.pi / 8)  # makes sine minus cosine span a quarter of th
 STEEP = single(1e4)  # lets a pixel's own side of a crossing outweigh the flags
 EAST, NORTH, WEST, SOUTH = 1, 2, 4, 8  # in a tile's code
 TEXELS_A_QUARTER_TURN = single(COLLAGE_PX / 4)
+GROUP_PX = 16
 
 Steps = tuple[Array, Array]  # each pixel's width and height, as slopes
 
@@ -84,9 +85,25 @@ def _find_tiles(strip: Record, look: Record, collage: Array, tiles: Array) -> No
         strip.luck[k] = fraction(column * single(0.618) + row * single(0.377)) - HALF
         column, row = _within(column + ONE, ZERO, columns - ONE), _within(row + ONE, ZERO, rows - ONE)
         strip.tile_at[k] = np.int32(row * columns + column if strip.depth[k] < sight else ZERO)
-    codes = tiles.flat
     for k in range(STRIP_PX):
-        strip.texel[k], strip.tile[k] = collage[strip.texel_at[k]], codes[strip.tile_at[k]]
+        strip.texel[k] = collage[strip.texel_at[k]]
+    for first in range(0, STRIP_PX, GROUP_PX):
+        _look_up(tiles, strip.tile_at[first:], strip.tile[first:])
+
+
+@kernel
+def _look_up(tiles: Array, places: Array, group: Array) -> None:
+    """Neighbouring pixels mostly lie on one tile, and lookups cannot fill the vectors."""
+    codes, unlike = tiles.flat, np.uint32(0)
+    for k in range(GROUP_PX):
+        unlike = np.uint32(unlike | (places[k] ^ places[0]))
+    if unlike:
+        for k in range(GROUP_PX):
+            group[k] = codes[places[k]]
+    else:
+        code = codes[places[0]]
+        for k in range(GROUP_PX):
+            group[k] = code
 
 
 @kernel
