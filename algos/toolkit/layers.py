@@ -26,7 +26,7 @@ class PixelConvolution(nn.Conv2d):
 
 
 class TileConvolution(nn.Conv2d):
-    """Where the stride equals the kernel, one matrix product takes a third of the time of torch's own."""
+    """Where the stride equals the kernel, one matrix product has quicker gradients than torch's own."""
 
     def forward(self, maps: Tensor) -> Tensor:
         count, channels, height, width = maps.shape
