@@ -20,7 +20,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.args import Defaults, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
 from tiller.algos.toolkit.encoder import Encoder, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
@@ -29,15 +29,16 @@ from tiller.algos.toolkit.layers import copy_weights, mlp, polyak_update
 from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
+from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
-from tiller.envs.navigate.recipes import training_options
+from tiller.envs.navigate.recipes import is_symmetric, training_options
 from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
-class Args(RunArgs):
+class Args(SymmetryArgs):
     """Train a DDPG or TD3 policy."""
 
     variant: Literal["ddpg", "td3"] = "ddpg"
@@ -50,6 +51,8 @@ class Args(RunArgs):
     """Steps kept for replay."""
     batch_size: PositiveInt = 512
     """Steps replayed in each update."""
+    ending_share: Fraction = 0.0
+    """The share of those steps that is drawn from just before an episode's end, such as a crash."""
     learning_rate: PositiveFloat = 2e-3
     """For the actor."""
     critic_learning_rate: PositiveFloat = 1e-2
@@ -78,8 +81,9 @@ class Args(RunArgs):
 
 def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     return training_options(vehicle) | {
-        "total_steps": 1_000_000,
+        "total_steps": 600_000,
         "num_envs": 256,
+        "symmetric": is_symmetric(vehicle),
         "gamma": 0.98,
         "tau": 0.1,
         "noise": 0.5,
@@ -89,8 +93,11 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 
 DEFAULTS: Defaults = {
     "line": {
-        "total_steps": 3_000_000,
+        "total_steps": 1_500_000,
         "num_envs": 256,
+        "symmetric": True,
+        "symmetric_until": 0.5,
+        "ending_share": 0.06,
         "off_course_penalty": 60.0,
         "validate_every": 200_000,
         "keep_best": True,
@@ -136,6 +143,15 @@ class Critics(nn.Module):
         """A column for each critic."""
         inputs = torch.cat([self.features(observation), action], 1)
         return torch.cat([critic(inputs) for critic in self.critics], 1)
+
+
+def tie_sides(actor: Actor, critics: Critics, symmetry: MirrorSymmetry) -> None:
+    action = symmetry.mirrored_action()
+    features = signed_permutation(symmetry.tie_encoder(actor.features))
+    symmetry.tie_layers(actor.layers, features, signed_permutation(action))
+    inputs = signed_permutation(symmetry.tie_encoder(critics.features), action)
+    for critic in critics.critics:
+        symmetry.tie_layers(critic, inputs, unchanged)
 
 
 def critic_loss(
@@ -203,13 +219,16 @@ def train(args: Args) -> dict[str, Any]:
         critic_count = policy_delay = 2 if args.variant == "td3" else 1
         actor = Actor(run.interface, actions, args.hidden_size).to(run.device)
         critics = Critics(run.interface, actions, args.hidden_size, critic_count).to(run.device)
+        symmetry = MirrorSymmetry(args, run.interface)
+        if args.symmetric:
+            tie_sides(actor, critics, symmetry)
         targets = copy.deepcopy(actor), copy.deepcopy(critics)
         explorer = copy.deepcopy(actor)  # collects while the actor learns
         actor_optimizer = Optimizer((actor.parameters(), args.learning_rate), muon=args.muon)
         critic_optimizer = Optimizer((critics.parameters(), args.critic_learning_rate), muon=args.muon)
         learn = partial(update, (actor, critics), targets, (actor_optimizer, critic_optimizer))
         curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
-        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
+        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps, args.ending_share)
         run.start(
             actor,
             curriculum,
@@ -218,12 +237,14 @@ def train(args: Args) -> dict[str, Any]:
             actor_optimizer=actor_optimizer,
             critic_optimizer=critic_optimizer,
             replay=replay,
+            symmetry=symmetry,
         )
         while run.going:
             noise = linear_schedule(args.noise, args.final_noise, run.progress)
             rate_share = 1 - run.progress if args.anneal else 1
             for network in (actor, critics):
                 update_normalizers(network, envs.observation)
+            symmetry.enforce(run.progress)
             copy_weights(explorer, actor)
             while not replay.ready:
                 collect(explorer, envs, replay, noise)

@@ -19,7 +19,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.args import Defaults, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
 from tiller.algos.toolkit.encoder import Encoder, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
@@ -29,15 +29,16 @@ from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import full_precision, low_precision
 from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
+from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
-from tiller.envs.navigate.recipes import training_options
+from tiller.envs.navigate.recipes import is_symmetric, training_options
 from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
-class Args(RunArgs):
+class Args(SymmetryArgs):
     """Train a deep Q-network."""
 
     curriculum: Schedule = "adaptive"
@@ -48,6 +49,8 @@ class Args(RunArgs):
     """Steps kept for replay."""
     batch_size: PositiveInt = 1024
     """Steps replayed in each update."""
+    ending_share: Fraction = 0.0
+    """The share of those steps that is drawn from just before an episode's end, such as a crash."""
     update_every: PositiveInt = 1
     """Steps of each environment between updates."""
     learning_rate: PositiveFloat = 2e-3
@@ -78,6 +81,7 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     return training_options(vehicle) | {
         "total_steps": 2_000_000,
         "num_envs": 512,
+        "symmetric": is_symmetric(vehicle),
         "actions": "discrete",
         "curriculum": "none",
         "gamma": 0.98,
@@ -89,23 +93,28 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 
 DEFAULTS: Defaults = {
     "car2d": {
-        "total_steps": 2_400_000,
+        "total_steps": 800_000,
         "num_envs": 1024,
-        "learning_rate": 4e-3,
-        "tau": 0.1,
+        "symmetric": True,
+        "buffer_size": 100_000,
+        "learning_rate": 6e-3,
+        "tau": 0.2,
         "exploration_share": 0.025,
         "action_repeat": 4,
         "curriculum": "none",
         "gamma": 0.92,
         "distance_reward": 1.0,
-        "time_penalty": 0.7,
-        "validate_every": 800_000,
+        "time_penalty": 1.2,
+        "validate_every": 200_000,
         "validate_episodes": 400,
         "keep_best": True,
     },
     "line": {
-        "total_steps": 5_000_000,
+        "total_steps": 2_000_000,
         "num_envs": 512,
+        "symmetric": True,
+        "symmetric_until": 0.5,
+        "ending_share": 0.06,
         "actions": "nine",
         "exploration_share": 0.03,
         "off_course_penalty": 30.0,
@@ -155,6 +164,12 @@ class QNetwork(nn.Module):
         return hidden.relu().float()
 
 
+def tie_sides(network: QNetwork, symmetry: MirrorSymmetry) -> None:
+    symmetry.tie_layers(network.hidden, signed_permutation(symmetry.tie_encoder(network.features)))
+    symmetry.tie(network.value, outputs=unchanged)
+    symmetry.tie(network.advantages, outputs=signed_permutation(symmetry.mirrored_action()))
+
+
 def value_loss(network: QNetwork, target: QNetwork, batch: Transitions) -> Tensor:
     with torch.no_grad():
         future = target(batch.next_observations, network.decide(batch.next_observations))
@@ -195,16 +210,20 @@ def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
         envs = run.envs
         network = QNetwork(run.interface, run.choice_count(), args.hidden_size).to(run.device)
+        symmetry = MirrorSymmetry(args, run.interface)
+        if args.symmetric:
+            tie_sides(network, symmetry)
         target = copy.deepcopy(network)
         actor = copy.deepcopy(network)  # collects while the network learns
         optimizer = Optimizer((network.parameters(), args.learning_rate), muon=args.muon)
         curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
-        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
-        run.start(network, curriculum, target=target, optimizer=optimizer, replay=replay)
+        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps, args.ending_share)
+        run.start(network, curriculum, target=target, optimizer=optimizer, replay=replay, symmetry=symmetry)
         while run.going:
             epsilon = linear_schedule(args.epsilon, args.final_epsilon, run.progress, args.exploration_share)
             rate_share = 1 - run.progress if args.anneal else 1
             update_normalizers(network, envs.observation)
+            symmetry.enforce(run.progress)
             copy_weights(actor, network)
             while not replay.ready:
                 collect(actor, envs, replay, epsilon, args)

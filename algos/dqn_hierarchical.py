@@ -25,11 +25,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.args import Defaults, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
 from tiller.algos.toolkit.encoder import Encoder, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
@@ -39,17 +40,24 @@ from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import full_precision, low_precision
 from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
+from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
 
 
 @dataclass
-class Args(RunArgs):
+class Args(SymmetryArgs):
     """Train the selector and both turning networks, and export them as one policy."""
 
     curriculum: Schedule = "adaptive"
     """How lessons change: when the success curve is flat, at fixed times, or not at all."""
+    lesson_episodes: PositiveInt = 2000
+    """The least number of episodes that the success curve is fitted over."""
+    flat_slope: Fraction = 0.05
+    """The curve is flat when its fitted line rises or falls by less than this."""
+    mastery: Fraction = 0.6
+    """The success rate below which a flat curve is not mastery."""
     hidden_size: PositiveInt = 128
     """The width of the hidden layers."""
     dropout: Fraction = 0.02
@@ -86,16 +94,21 @@ class Args(RunArgs):
 
 DEFAULTS: Defaults = {
     "car2d": {
-        "total_steps": 2_400_000,
+        "total_steps": 800_000,
         "num_envs": 1024,
-        "learning_rate": 4e-3,
-        "tau": 0.1,
+        "symmetric": True,
+        "lesson_episodes": 300,
+        "flat_slope": 0.15,
+        "mastery": 0.5,
+        "buffer_size": 100_000,
+        "learning_rate": 6e-3,
+        "tau": 0.2,
         "exploration_share": 0.025,
         "action_repeat": 4,
         "gamma": 0.92,
         "distance_reward": 1.0,
-        "time_penalty": 0.7,
-        "validate_every": 800_000,
+        "time_penalty": 1.2,
+        "validate_every": 200_000,
         "validate_episodes": 400,
         "keep_best": True,
     },
@@ -152,6 +165,17 @@ class Controller(nn.Module):
         return action
 
 
+def tie_sides(controller: Controller, symmetry: MirrorSymmetry) -> None:
+    """The selector is its own mirror image, and the turning networks are each other's."""
+    symmetry.pair(controller.left, controller.right)
+    for network in (controller.selector, controller.left):
+        symmetry.tie_layers(network.hidden, signed_permutation(symmetry.tie_encoder(network.features)))
+    selections = np.arange(len(SIDES) * PEDALS).reshape(-1, PEDALS)[[NEITHER, RIGHT, LEFT]].ravel()
+    value = np.array([1])
+    symmetry.tie(controller.selector.head, outputs=signed_permutation(value, 1 + selections))
+    symmetry.tie(controller.left.head, outputs=unchanged)
+
+
 def value_losses(controller: Controller, target: QNetwork, batch: Transitions) -> list[Tensor]:
     """For the selector, then each turning network on its own steps. `target` follows the selector."""
     with torch.no_grad():
@@ -206,6 +230,9 @@ def train(args: Args) -> dict[str, Any]:
     with Run(args, __file__) as run:
         envs = run.envs
         controller = Controller(run.interface, args).to(run.device)
+        symmetry = MirrorSymmetry(args, run.interface)
+        if args.symmetric:
+            tie_sides(controller, symmetry)
         target = copy.deepcopy(controller.selector).eval()
         actor = copy.deepcopy(controller).eval()  # collects while the controller learns
         optimizers = {
@@ -213,13 +240,16 @@ def train(args: Args) -> dict[str, Any]:
             for name, network in controller.named_children()
         }
         learn = partial(update, controller, target, list(optimizers.values()))
-        curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
+        curriculum = Curriculum(
+            args.curriculum, envs.simulator.lessons, args.lesson_episodes, args.flat_slope, args.mastery
+        )
         replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
-        run.start(controller, curriculum, None, target=target, replay=replay, **optimizers)
+        run.start(controller, curriculum, None, target=target, replay=replay, symmetry=symmetry, **optimizers)
         while run.going:
             epsilon = linear_schedule(args.epsilon, args.final_epsilon, run.progress, args.exploration_share)
             rate_share = 1 - run.progress if args.anneal else 1
             update_normalizers(controller, envs.observation)
+            symmetry.enforce(run.progress)
             copy_weights(actor, controller)
             while not replay.ready:
                 collect(actor, envs, replay, epsilon, args)

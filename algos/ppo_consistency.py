@@ -30,7 +30,7 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.args import Defaults, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
 from tiller.algos.toolkit.encoder import Encoder, ImageEmbedding, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
@@ -41,17 +41,17 @@ from tiller.algos.toolkit.precision import full_precision, low_precision
 from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
 from tiller.algos.toolkit.run import Run
 from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob, means_of
-from tiller.algos.toolkit.symmetry import MirrorSymmetry, signed_permutation, unchanged
+from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
 from tiller.envs.navigate.options import time_scale
-from tiller.envs.navigate.recipes import BROADER_FIELD, is_pool_boat, training_options
-from tiller.envs.vehicles import Vehicle, lidar_of
+from tiller.envs.navigate.recipes import BROADER_FIELD, is_pool_boat, is_symmetric, training_options
+from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
-class Args(RunArgs):
+class Args(SymmetryArgs):
     """Train a recurrent PPO policy with a consistency loss."""
 
     curriculum: Schedule = "adaptive"
@@ -72,10 +72,6 @@ class Args(RunArgs):
     """The width of the recurrent state. 0 is a network without memory."""
     join_vectors: bool = False
     """Read all of the observation's vectors with one first layer, in place of one each."""
-    symmetric: bool = False
-    """Share weights between left and right, so that a mirrored scene gets the mirrored command."""
-    symmetric_until: Fraction = 1.0
-    """The share of the run for which they are shared. A sensor that is off centre needs some time without."""
     critic_hints: bool = False
     """Let the critic read what the simulator knows and the policy does not."""
     rollout_steps: PositiveInt = 16
@@ -121,9 +117,7 @@ class Args(RunArgs):
 
 
 def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
-    lidar = lidar_of(vehicle)
-    symmetric = not (lidar.centre_rad or lidar.y_m or lidar.masked_deg)
-    shared = training_options(vehicle) | {"symmetric": symmetric, "critic_hints": True}
+    shared = training_options(vehicle) | {"symmetric": is_symmetric(vehicle), "critic_hints": True}
     if is_pool_boat(vehicle):
         return (
             shared
@@ -290,21 +284,17 @@ class Agent(nn.Module):
         return self.actor(features), memory
 
 
-def mirror_symmetry(agent: Agent, mirrors: dict[str, Any]) -> MirrorSymmetry:
-    symmetry = MirrorSymmetry()
+def tie_sides(agent: Agent, symmetry: MirrorSymmetry) -> None:
     for embedding in agent.embeddings:
         if isinstance(embedding, ImageEmbedding):
             symmetry.tie_image(embedding)
         elif isinstance(embedding, VectorEmbedding):
-            mirror = signed_permutation(*(mirrors[name] for name in embedding.parts))
-            symmetry.tie_statistics(embedding, mirror)
-            symmetry.tie(embedding.features, inputs=mirror)
+            symmetry.tie(embedding.features, inputs=signed_permutation(symmetry.tie_encoder(embedding)))
     for layer in filter(None, (agent.mixer, agent.core, agent.trunk)):
         symmetry.tie(layer)
-    symmetry.tie(agent.actor, outputs=signed_permutation(mirrors["action"]))
+    symmetry.tie(agent.actor, outputs=signed_permutation(symmetry.mirrored_action()))
     if not agent.reads_hints:
         symmetry.tie(agent.critic, outputs=unchanged)
-    return symmetry
 
 
 def clipped_objective(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
@@ -345,7 +335,6 @@ def collect(
 def update(
     agent: Agent,
     optimizer: Optimizer,
-    symmetry: MirrorSymmetry,
     rollout: RolloutBuffer,
     log_noise: Tensor,
     rate_share: float,
@@ -391,7 +380,6 @@ def update(
             )
             optimizer.zero_grad()
             loss.backward()
-            symmetry.average_gradients()
             optimizer.clip_gradients(args.max_grad_norm)
             optimizer.step(rate_share)
             with torch.no_grad():
@@ -409,7 +397,9 @@ def train(args: Args) -> dict[str, Any]:
         envs, actions = run.envs, run.action_size()
         hints = envs.hints().shape[1] if args.critic_hints else 0
         agent = Agent(run.interface, actions, args, hints).to(run.device)
-        symmetry = mirror_symmetry(agent, run.mirrors()) if args.symmetric else MirrorSymmetry()
+        symmetry = MirrorSymmetry(args, run.interface)
+        if args.symmetric:
+            tie_sides(agent, symmetry)
         actor = copy.deepcopy(agent)  # collects while the agent learns
         shared = [weight for name, weight in agent.named_parameters() if not name.startswith("critic")]
         optimizer = Optimizer(
@@ -431,13 +421,11 @@ def train(args: Args) -> dict[str, Any]:
             scheduled = torch.full((actions,), math.log(noise), device=run.device)
             log_noise = scheduled if agent.log_noise is None else agent.log_noise
             rate_share = 1 - run.progress if args.anneal else 1
-            if args.symmetric_until < 1 and (run.progress >= args.symmetric_until or args.init_from):
-                symmetry.release()  # the run that --init-from names had done so already
             update_normalizers(agent, envs.observation)
-            symmetry.average_weights()
+            symmetry.enforce(run.progress)
             copy_weights(actor, agent)
             acting_noise = log_noise.detach().clone()
-            learn = partial(update, agent, optimizer, symmetry, rollout, log_noise, rate_share, args)
+            learn = partial(update, agent, optimizer, rollout, log_noise, rate_share, args)
             if args.overlap:
                 learning = run.in_background(learn)
                 collect(actor, envs, next_rollout, memory, acting_noise, args)

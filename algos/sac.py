@@ -18,7 +18,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from tiller.algos.toolkit.args import Defaults, RunArgs, parse_run
+from tiller.algos.toolkit.args import Defaults, parse_run
 from tiller.algos.toolkit.curriculum import Curriculum, Schedule
 from tiller.algos.toolkit.encoder import Encoder, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
@@ -27,15 +27,16 @@ from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.run import Run
 from tiller.algos.toolkit.statistics import gaussian_log_prob
+from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
-from tiller.envs.navigate.recipes import training_options
+from tiller.envs.navigate.recipes import is_symmetric, training_options
 from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
-class Args(RunArgs):
+class Args(SymmetryArgs):
     """Train a soft actor-critic policy."""
 
     curriculum: Schedule = "none"
@@ -46,6 +47,8 @@ class Args(RunArgs):
     """Steps kept for replay."""
     batch_size: PositiveInt = 512
     """Steps replayed in each update."""
+    ending_share: Fraction = 0.0
+    """The share of those steps that is drawn from just before an episode's end, such as a crash."""
     learning_rate: PositiveFloat = 3e-3
     """For the actor and the temperature."""
     critic_learning_rate: PositiveFloat = 1e-2
@@ -70,8 +73,9 @@ class Args(RunArgs):
 
 def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     return training_options(vehicle) | {
-        "total_steps": 1_000_000,
+        "total_steps": 600_000,
         "num_envs": 256,
+        "symmetric": is_symmetric(vehicle),
     }
 
 
@@ -80,6 +84,9 @@ DEFAULTS: Defaults = {
     "line": {
         "total_steps": 1_500_000,
         "num_envs": 256,
+        "symmetric": True,
+        "symmetric_until": 0.5,
+        "ending_share": 0.06,
         "gamma": 0.96,
         "off_course_penalty": 60.0,
         "eval_episodes": 200,
@@ -130,6 +137,15 @@ class Critics(nn.Module):
     def forward(self, observation: Tensors, actions: Tensor) -> Tensor:
         inputs = torch.cat([self.features(observation), actions], 1)
         return torch.cat([self.first(inputs), self.second(inputs)], 1)
+
+
+def tie_sides(actor: Actor, critics: Critics, symmetry: MirrorSymmetry) -> None:
+    action = symmetry.mirrored_action()
+    features = signed_permutation(symmetry.tie_encoder(actor.features))
+    symmetry.tie_layers(actor.layers, features, signed_permutation(action, abs(action)))
+    inputs = signed_permutation(symmetry.tie_encoder(critics.features), action)
+    for critic in (critics.first, critics.second):
+        symmetry.tie_layers(critic, inputs, unchanged)
 
 
 def critic_loss(
@@ -191,6 +207,9 @@ def train(args: Args) -> dict[str, Any]:
         envs, actions = run.envs, run.action_size()
         actor = Actor(run.interface, actions, args.hidden_size).to(run.device)
         critics = Critics(run.interface, actions, args).to(run.device)
+        symmetry = MirrorSymmetry(args, run.interface)
+        if args.symmetric:
+            tie_sides(actor, critics, symmetry)
         target = copy.deepcopy(critics)
         explorer = copy.deepcopy(actor)  # collects while the actor learns
         log_temperature = nn.Parameter(torch.tensor(math.log(args.temperature), device=run.device))
@@ -201,7 +220,7 @@ def train(args: Args) -> dict[str, Any]:
         }
         learn = partial(update, actor, critics, target, log_temperature, optimizers)
         curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
-        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps)
+        replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps, args.ending_share)
         temperature = nn.ParameterList([log_temperature])
         run.start(
             actor,
@@ -211,12 +230,14 @@ def train(args: Args) -> dict[str, Any]:
             target=target,
             temperature=temperature,
             replay=replay,
+            symmetry=symmetry,
             **optimizers,
         )
         while run.going:
             rate_share = 1 - run.progress if args.anneal else 1
             for network in (actor, critics):
                 update_normalizers(network, envs.observation)
+            symmetry.enforce(run.progress)
             copy_weights(explorer, actor)
             while not replay.ready:
                 collect(explorer, envs, replay)

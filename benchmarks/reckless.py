@@ -13,11 +13,11 @@ from pydantic import Field
 
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction, parse
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array
 from tiller.envs.core.episode import Outcome
 from tiller.envs.core.simulator import Purpose
 from tiller.envs.navigate.options import NavigateOptions
-from tiller.envs.navigate.scan import wrapped
 from tiller.envs.navigate.simulator import NavigateSimulator
 from tiller.envs.vehicles import Lidar, Vehicle, load_vehicle
 from tiller.policies.guard.guard import Guard

@@ -12,7 +12,7 @@ from tiller.envs.core.arrays import Array, Mask, Observation, Record
 from tiller.envs.core.episode import IDLE, MAX_CHANNELS, Outcome
 from tiller.envs.core.paths import lateral_error
 from tiller.envs.core.simulator import Purpose, Simulator
-from tiller.envs.interface import Options, Policy
+from tiller.envs.interface import Options, Policy, SparingPolicy
 from tiller.envs.maps.site import Site
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Vehicle
@@ -112,12 +112,14 @@ def play(trial: Trial, simulator: Simulator[Any]) -> Iterator[Mask]:
     readings = _start(simulator, trial.seed, trial.first_episode)
     ended = np.zeros(simulator.num_envs, np.bool_)
     fresh = ~ended
-    while (simulator.state["phase"] != IDLE).any():
+    policy = trial.policy
+    act = policy.act_for if isinstance(policy, SparingPolicy) else lambda readings, _: policy.act(readings)
+    while (driving := simulator.state["phase"] != IDLE).any():
         yield ended
         if fresh.any():
-            trial.policy.reset(fresh)
+            policy.reset(fresh)
         fresh = ended
-        readings, _, terminated, truncated, _ = simulator.drive(trial.policy.act(readings))
+        readings, _, terminated, truncated, _ = simulator.drive(act(readings, driving))
         ended = terminated | truncated
 
 

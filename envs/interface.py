@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from gymnasium import spaces
@@ -193,6 +193,14 @@ class Policy(Protocol):
 
     def act(self, readings: Observation) -> Array:
         """A row of commands for each vehicle, in the units of `interface.actions`."""
+
+
+@runtime_checkable
+class SparingPolicy(Policy, Protocol):
+    """One that can skip vehicles. For most of an evaluation, only its longest episodes are still running."""
+
+    def act_for(self, readings: Observation, driving: Mask) -> Array:
+        """As `act`, with any finite command in the other rows."""
 
 
 def rgb_image(image: Any) -> Array:

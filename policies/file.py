@@ -11,8 +11,8 @@ from tiller.envs.core.arrays import Array, Mask, Observation
 from tiller.envs.core.inference import session_of
 from tiller.envs.interface import Interface
 from tiller.envs.tasks import TASKS
-from tiller.policies.classical.memory import restarted
 from tiller.policies.lookout import has_lookout, is_stopping
+from tiller.policies.network import NetworkPolicy
 
 POLICY_FORMAT = 2  # adds only keys that have defaults, so format 1 reads as it is
 FORMAT_KEY = "tiller.format"
@@ -22,7 +22,7 @@ BLANK_CHECKSUM = "0" * 64
 COMMAND, MEMORY, NEXT_MEMORY = "command", "memory", "next_memory"
 
 
-class PolicyFile:
+class PolicyFile(NetworkPolicy):
     """A policy file as a batched policy."""
 
     def __init__(self, path: Path) -> None:
@@ -32,11 +32,10 @@ class PolicyFile:
         except Exception:  # its errors share no narrower base class
             raise UserError(f"{path} is damaged, or is not an ONNX file") from None
         self.path = path
-        self.interface = _read_interface(path, graph, self._session.get_modelmeta().custom_metadata_map)
+        interface = _read_interface(path, graph, self._session.get_modelmeta().custom_metadata_map)
         shapes = {node.name: node.shape for node in self._session.get_inputs()}
-        self._memory_size = shapes.pop(MEMORY)[1] if MEMORY in shapes else 0
-        self.inputs = list(shapes)
-        self._memory = np.zeros((0, self._memory_size), np.float32)
+        memory_size = shapes.pop(MEMORY)[1] if MEMORY in shapes else 0
+        super().__init__(interface, list(shapes), memory_size)
         self._has_lookout = has_lookout(graph)
 
     @property
@@ -44,18 +43,12 @@ class PolicyFile:
         """Which vehicles a lookout stopped, in the last `act`."""
         return is_stopping(self._memory) if self._has_lookout else np.zeros(len(self._memory), np.bool_)
 
-    def reset(self, mask: Mask) -> None:
-        self._memory = restarted(self._memory, mask)
-
-    def act(self, readings: Observation) -> Array:
-        inputs = {name: readings[name] for name in self.inputs}
-        if self._memory_size:
-            commands, self._memory = self._session.run(
-                [COMMAND, NEXT_MEMORY], inputs | {MEMORY: self._memory}
-            )
+    def _run(self, inputs: Observation, memory: Array) -> tuple[Array, Array]:
+        if memory.shape[1]:
+            commands, memory = self._session.run([COMMAND, NEXT_MEMORY], inputs | {MEMORY: memory})
         else:
             (commands,) = self._session.run([COMMAND], inputs)
-        return np.asarray(commands)
+        return commands, memory
 
 
 def checksum(graph: bytes, stored: str = BLANK_CHECKSUM) -> str:

@@ -135,6 +135,9 @@ def parse_run(kind: type[Args], defaults: Defaults, argv: Sequence[str] | None =
         flags |= {"vehicle": earlier.flags["vehicle"]} | (
             {"curriculum": "none"} if "curriculum" in own else {}
         )
+    load_plugins()
+    if "symmetric" in flags and (env not in defaults or REWARD_TERMS[env]):
+        flags["symmetric"] = False  # a plugin's task or reward may tell left from right
     return parse(kind, argv, _build(kind, flags))
 
 

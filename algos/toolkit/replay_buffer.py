@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
+
+ENDING_STEPS = 20  # long enough to brake in
 
 
 class Transitions(NamedTuple):
@@ -19,7 +22,13 @@ class Transitions(NamedTuple):
 
 
 class ReplayBuffer:
-    def __init__(self, envs: TorchEnvs, capacity: int, gamma: float, n_steps: int) -> None:
+    def __init__(
+        self, envs: TorchEnvs, capacity: int, gamma: float, n_steps: int, ending_share: float = 0.0
+    ) -> None:
+        """A good policy seldom crashes, so that even draws show too few crashes to keep it careful.
+        `ending_share` of a sample comes from the last steps of episodes that terminated.
+        """
+        self._ending_share = ending_share
         self._size, self._device, self._n_steps = envs.size, envs.device, n_steps
         ahead = torch.arange(n_steps + 1, device=envs.device)
         self._ahead, self._discounts = ahead * envs.size, gamma**ahead
@@ -55,7 +64,12 @@ class ReplayBuffer:
         """Up to `count` runs of n steps, each cut short where its episode ends."""
         size, device, steps = self._size, self._device, self._steps
         oldest = max(self._added - self._rows + 1, 0)
-        starts = torch.randint(oldest * size, (self._added - self._n_steps) * size, (2 * count,)).to(device)
+        low, high = oldest * size, (self._added - self._n_steps) * size
+        starts = torch.randint(low, high, (2 * count,)).to(device)
+        if self._ending_share:
+            places = self._before_endings(round(self._ending_share * count))
+            endings = low + (places - low) % (self._rows * size)
+            starts = torch.cat([endings[endings < high], starts])
         # Twice as many are drawn, so that `count` remain: torch compiles a kernel for each new size.
         starts = starts[~steps["first"].take((starts + size) % (self._rows * size))][:count]
         places = (starts[:, None] + self._ahead) % (self._rows * size)
@@ -80,6 +94,13 @@ class ReplayBuffer:
         for group, tensors in (("steps", self._steps), ("observations", self._observations)):
             for name, rows in tensors.items():
                 rows.copy_(state[group][name])
+
+    def _before_endings(self, count: int) -> Tensor:
+        ends = torch.from_numpy(np.flatnonzero(self._steps["terminated"].cpu()))  # 7 times torch's pace
+        if len(ends):
+            steps_back = torch.randint(ENDING_STEPS, (count,))
+            ends = ends[torch.randint(len(ends), (count,))] - steps_back * self._size
+        return ends.to(self._device)
 
     def _observations_at(self, places: Tensor) -> Tensors:
         return {  # torch selects flat rows several times faster than images

@@ -13,7 +13,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -29,7 +28,7 @@ from tiller.algos.toolkit.runtime.checkpoint import (
 )
 from tiller.algos.toolkit.runtime.display import Display
 from tiller.algos.toolkit.runtime.export import TorchPolicy
-from tiller.algos.toolkit.runtime.machine import keep_freed_memory, skip_last_collection, usable_device
+from tiller.algos.toolkit.runtime.machine import keep_freed_memory, spare_the_collector, usable_device
 from tiller.algos.toolkit.runtime.run_folder import RunFolder, check_nothing_to_lose
 from tiller.algos.toolkit.runtime.stored import read_config
 from tiller.algos.toolkit.runtime.threads import Learner, Result
@@ -52,7 +51,7 @@ class Run:
         torch.manual_seed(args.seed)
         announce_compiling()
         keep_freed_memory()
-        skip_last_collection()
+        spare_the_collector()
         self._script = Path(script)
         self._algorithm = self._script.stem
         # A resumed run keeps its vehicle, whatever has become of the file.
@@ -130,18 +129,6 @@ class Run:
                 f"{self._algorithm} needs continuous actions, and these options give discrete ones"
             )
         return len(self.interface.actions)
-
-    def mirrors(self) -> dict[str, Any]:
-        """What the task's mirror makes of each vector 1, 2, 3 and so on, for a symmetric network."""
-        parts = self.interface.observation.items()
-        sizes = {name: part.shape[0] for name, part in parts if len(part.shape) == 1}
-        sizes["action"] = len(self.interface.actions)
-        try:
-            return {
-                name: self.args.task.mirrored(name, np.arange(1, 1 + size)) for name, size in sizes.items()
-            }
-        except KeyError:
-            raise UserError(f"this {self.args.env} task has no mirror image; use --no-symmetric") from None
 
     def start(
         self,

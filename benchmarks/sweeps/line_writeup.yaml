@@ -15,11 +15,12 @@ parameters:
       - >-
         dqn --trainer dqn --reward proximity --proximity-share 0.7
         --epsilon 0.2 --final-epsilon 0.03 --buffer-size 50000 --batch-size 64
-        --learning-rate 0.001 --tau 0.01 --n-steps 1 --no-muon
+        --learning-rate 0.001 --tau 0.01 --n-steps 1 --no-muon --no-symmetric --ending-share 0
       - >-
         ddpg --trainer ddpg --variant ddpg --reward proximity --proximity-share 0.7
         --learning-rate 0.002 --critic-learning-rate 0.003 --tau 0.01 --noise 0.2 --final-noise 0.03
         --buffer-size 100000 --batch-size 256 --n-steps 1 --saturation-weight 0 --no-muon
+        --no-symmetric --ending-share 0
       # About 1,000 steps an update. The number of epochs is ours.
       - >-
         ppo --trainer ppo_consistency --reward proximity --proximity-share 0.5 --turn-limit 1.5

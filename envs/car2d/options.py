@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 
 from tiller.common.errors import UserError
+from tiller.envs.core.arrays import Array
 from tiller.envs.core.randomization import scaled_ranges
 from tiller.envs.interface import Channel, Input, Options
 from tiller.envs.vehicles import MIN_PERIOD_S, Vehicle, camera_of, rangers_of
@@ -18,6 +20,7 @@ STRIPS = 64
 STATE_SIZE = 9
 # Places in the state, after the last command's channels.
 STATE_SPEED, STATE_HEADING, STATE_OFFSET, STATE_TURN, STATE_EDGE, STATE_PERIOD = range(3, STATE_SIZE)
+MIRROR_SIGNS = {"state": (-1, 1, 1, 1, -1, -1, -1, 1, 1), "action": (-1, 1, 1)}
 DEFLECTIONS = 36
 MAX_HEADING_RAD = math.pi / 2
 
@@ -103,6 +106,9 @@ class Car2DOptions(Options):
         left = [MAX_HEADING_RAD * (k + 1) / DEFLECTIONS for k in range(DEFLECTIONS)]
         headings = [0.0, *left, *(-heading for heading in left)]
         return tuple((heading, gas, brake) for heading in headings for gas in (0, 1) for brake in (0, 1))
+
+    def mirrored(self, name: str, values: Array) -> Array:
+        return np.asarray(values * np.array(MIRROR_SIGNS[name]))
 
     def ranges(self, vehicle: Vehicle) -> dict[str, tuple[float, float]]:
         if self.randomization == "none":

@@ -14,6 +14,7 @@ from numba.core import event
 from numba.extending import overload, register_jitable
 
 from tiller.envs.core import elementwise
+from tiller.envs.core.angles import wrapped
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,6 +46,9 @@ def share(*functions: Callable[..., Any]) -> None:
     """Let kernels call plain functions, which stay plain for a vehicle that has no Numba."""
     for function in functions:
         register_jitable(**_SETTINGS)(function)
+
+
+share(wrapped)
 
 
 def _lower(least: Any, index: Any, value: Any) -> None:

@@ -2,6 +2,7 @@
 
 import math
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.episode import RUNNING, Outcome, terminate, truncate
 from tiller.envs.core.jit import kernel, share
@@ -20,7 +21,7 @@ from tiller.envs.lane.road import (
     locate,
 )
 from tiller.envs.lane.state import ALIGNMENT, COLLISION, OFFSET, PROGRESS
-from tiller.envs.physics.geometry import box_to_box, norm, point_to_box, rotate, wrap_angle
+from tiller.envs.physics.geometry import box_to_box, norm, point_to_box, rotate
 from tiller.envs.physics.kinematics import command_in_force, roll, substeps
 
 SUBSTEP_S = 1 / 60
@@ -82,7 +83,7 @@ def advance(
 def _roll(env: Record, step_s: float) -> None:
     v, w = command_in_force(env, step_s, env.drive.delay_s)
     env.distance_m += roll(env, v, w, step_s)[0]
-    env.heading = wrap_angle(env.heading)
+    env.heading = wrapped(env.heading)
     env.time_s += step_s
 
 
@@ -107,7 +108,7 @@ def track_lane(env: Record, tiles: Array, vehicle: Record, tile_m: float) -> boo
         facing = (env.door - turn if env.backed_in else env.door + 2) % 4
         if has_lane(exits, facing, turn):
             offset, direction, behind = locate(x, y, facing, turn)
-            error = wrap_angle(env.heading - direction)
+            error = wrapped(env.heading - direction)
             misfit = norm(offset, HEADING_WEIGHT * error)
             if misfit < least:
                 least = misfit

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array
 from tiller.envs.maps.floor import Floor
 from tiller.envs.maps.goals import (
@@ -27,7 +28,7 @@ from tiller.envs.maps.map_file import read_map
 from tiller.envs.maps.planner import NO_POINTS, Planner
 from tiller.envs.maps.roadmap import BLOCKED_COST
 from tiller.envs.navigate.options import goal_radius_m as default_goal_radius_m
-from tiller.envs.navigate.scan import Scan, clean_scan, scan_points, wrapped
+from tiller.envs.navigate.scan import Scan, clean_scan, scan_points
 from tiller.envs.vehicles import Vehicle, lidar_of, load_vehicle
 
 HEADWAY_MARKS = 3  # a vehicle that gains fewer within its patience is blocked

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Observation, Record
 from tiller.envs.core.elementwise import each, lower_at, where
 from tiller.envs.interface import Interface, Observer, finite_numbers, rgb_image
@@ -13,7 +14,7 @@ from tiller.envs.navigate.blindness import Blindness
 from tiller.envs.navigate.options import IMAGE_PX, NavigateOptions, goal_radius_m
 from tiller.envs.navigate.perception.scales import scales_of
 from tiller.envs.navigate.perception.surroundings import blank_memory, perceive, workspace_for
-from tiller.envs.navigate.scan import Beams, clean_scan, scan_points, wrapped
+from tiller.envs.navigate.scan import Beams, clean_scan, scan_points
 from tiller.envs.physics.drive import drive_of
 from tiller.envs.tasks import TASKS
 from tiller.envs.vehicles import Camera, Lidar, lidar_of

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiller.envs.navigate.options import LAKE_BOAT_M, NavigateOptions
-from tiller.envs.vehicles import Vehicle
+from tiller.envs.vehicles import Vehicle, lidar_of
 
 FIELD = {
     "success_reward": 5.0,
@@ -48,6 +48,12 @@ LAKE = MIX | {
 def is_pool_boat(vehicle: Vehicle) -> bool:
     """Whether it is like the paper's boat, and so trains on the paper's field."""
     return vehicle.drive == "thrusters" and vehicle.length_m < LAKE_BOAT_M
+
+
+def is_symmetric(vehicle: Vehicle) -> bool:
+    """Whether its lidar sees left and right alike."""
+    lidar = lidar_of(vehicle)
+    return not (lidar.centre_rad or lidar.y_m or lidar.masked_deg)
 
 
 def training_options(vehicle: Vehicle) -> dict[str, Any]:

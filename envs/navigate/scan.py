@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Mask
 from tiller.envs.vehicles import Lidar, Vehicle, lidar_of
 
@@ -81,11 +82,6 @@ def masked(lidar: Lidar, bearings: Array) -> Mask:
     for first, last in lidar.masked_deg:
         inside |= (np.degrees(bearings) - first) % 360 <= (last - first) % 360
     return inside
-
-
-def wrapped(angles: Any) -> Any:
-    """From -pi up to pi. Kernels compile this too, and a remainder would not fill their vectors."""
-    return angles - math.tau * np.floor(angles / math.tau + 0.5)
 
 
 @lru_cache(maxsize=8)

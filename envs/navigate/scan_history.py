@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Mask
-from tiller.envs.navigate.scan import Beams, Scan, masked, wrapped
+from tiller.envs.navigate.scan import Beams, Scan, masked
 from tiller.envs.vehicles import Lidar
 
 BINS = 180

@@ -20,7 +20,6 @@ from tiller.envs.navigate.perception import (
     ways,
 )
 from tiller.envs.navigate.perception.surroundings import Workspace, perceive
-from tiller.envs.navigate.scan import wrapped
 from tiller.envs.navigate.state import NO_TRIP
 from tiller.envs.physics.geometry import norm, rotate
 from tiller.envs.physics.scenery import Scenery, cast_at_scenery
@@ -34,7 +33,7 @@ DENSE_RAYS = 64  # more than this many are swept
 # `Site.tiles`, and the site's segments and discs in single precision.
 Tiles = tuple[Array, Array, Array]
 
-share(read_lidar, read_state, wrapped)
+share(read_lidar, read_state)
 share_module(changes, costmap, discs, movers, odometry, surroundings, tracks, ways)
 
 

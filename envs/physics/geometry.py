@@ -13,11 +13,6 @@ _ONE = np.float32(1.0)
 
 
 @kernel
-def wrap_angle(angle: float) -> float:
-    return angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
-
-
-@kernel
 def rotate(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
     """Pass -sin to go from the world into a body's frame."""
     return cos * x - sin * y, sin * x + cos * y

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array
-from tiller.envs.navigate.scan import wrapped
 
 SAME_PLACE_M = 0.01
 WHOLE_SHARE = 0.9  # of the widest scan; the rest of a narrower one would pass for lost returns

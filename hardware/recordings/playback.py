@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiller.common.errors import UserError
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array
-from tiller.envs.navigate.scan import wrapped
 from tiller.envs.vehicles import Vehicle, lidar_of
 from tiller.hardware.drivers.ros.speedometer import Speedometer
 from tiller.hardware.estimation.resampling import WHOLE_SHARE, resampled, turned

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array
-from tiller.envs.navigate.scan import wrapped
 from tiller.envs.vehicles import Vehicle, lidar_of
 from tiller.hardware.drivers.parts import Scan
 

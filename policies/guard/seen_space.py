@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Mask
-from tiller.envs.navigate.scan import wrapped
 from tiller.envs.navigate.scan_history import BINS, Pose, View, bin_of
 from tiller.envs.vehicles import Vehicle, lidar_of
 from tiller.policies.guard.footprint import Outline

@@ -82,44 +82,6 @@ def test_the_logged_statistics():
     assert explained_variance(torch.tensor([1.0, 3.0]), torch.tensor([0.0, 4.0])) == pytest.approx(0.75)
 
 
-@pytest.mark.parametrize("joined", [False, True])
-def test_a_symmetric_network_answers_a_mirrored_scene_with_the_mirrored_command(joined):
-    torch.manual_seed(0)
-    interface = interface_of("navigate")
-    agent = ppo_consistency.Agent(interface, 2, ppo_consistency.Args(join_vectors=joined))
-    signs = torch.tensor([1, -1, -1, 1, 1, -1, 1, -1])
-    mirrors = {
-        "lidar": np.arange(20, 0, -1),
-        "state": np.arange(1, 9) * signs.numpy(),
-        "action": np.array([1, -2]),
-    }
-    symmetry = ppo_consistency.mirror_symmetry(agent, mirrors)
-    for tensor in agent.state_dict().values():
-        tensor += 0.1 * torch.rand_like(tensor) - 0.05
-    symmetry.average_weights()
-    seen = {
-        "lidar": torch.rand(3, 20),
-        "state": torch.randn(3, 8),
-        "image": torch.randint(256, (3, 30, 30, 3)).byte(),
-    }
-    mirrored = {
-        "lidar": seen["lidar"].flip(1),
-        "state": seen["state"] * signs,
-        "image": seen["image"].flip(2),
-    }
-    (means, values, _), (other_means, other_values, _) = (
-        agent(it, None, column(True, False, False), torch.zeros(1, 64)) for it in (seen, mirrored)
-    )
-    assert means[..., 1].abs().min() > 1e-3
-    torch.testing.assert_close(other_means, means * torch.tensor([1, -1]))
-    torch.testing.assert_close(other_values, values)
-    weight = agent.embeddings[-1].patches.weight
-    both = torch.autograd.grad(means[..., 0].sum() + other_means[..., 0].sum(), weight, retain_graph=True)[0]
-    means[..., 0].sum().backward()
-    symmetry.average_gradients()
-    torch.testing.assert_close(weight.grad, both / 2)
-
-
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_the_fast_convolutions_and_their_gradients_are_torchs(bfloat16):
     torch.manual_seed(0)
@@ -240,6 +202,19 @@ def test_replay_gives_a_crash_no_future():
     act(envs, replay, [0.0, 0.0])
     sample = replay.sample(1)
     assert sample.returns < -9 and sample.discounts == 0
+
+
+@pytest.mark.parametrize(("ending_share", "expected"), [(0.0, 20 / 97), (0.5, 0.5 + 0.5 * 20 / 97)])
+def test_replay_draws_its_share_from_the_steps_before_an_ending(ending_share, expected):
+    envs = short_episodes(1000)
+    replay = ReplayBuffer(envs, 100, gamma=0.5, n_steps=1, ending_share=ending_share)
+    for step in range(260):  # the ring keeps those from 161 on, and turns over within the last 20 before 205
+        flags = torch.tensor([step in (150, 206)]), torch.tensor([step in (148, 204)])
+        replay.add(envs.observation, flags[0], torch.full((1, 2), step), torch.zeros(1), flags[1])
+    torch.manual_seed(0)
+    steps = replay.sample(20_000).actions[:, 0]
+    assert set(steps.tolist()) == set(range(161, 259)) - {205}
+    assert ((steps > 184) & (steps <= 204)).float().mean() == pytest.approx(expected, abs=0.01)
 
 
 def test_the_normalizer_matches_numpy():

@@ -15,17 +15,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.runtime.stored import NETWORK_KEY
 from tiller.common.files import atomic
-from tiller.envs.core.arrays import Array, Mask, Observation
+from tiller.envs.core.arrays import Array, Observation
 from tiller.envs.interface import Interface
 from tiller.policies import file
-from tiller.policies.classical.memory import restarted
 from tiller.policies.file import COMMAND, MEMORY, NEXT_MEMORY
+from tiller.policies.network import NetworkPolicy
 
 OPSET = 18
 
@@ -60,24 +59,17 @@ class Commander(nn.Module):
         return self.low + (action.clamp(-1, 1) + 1) / 2 * (self.high - self.low), *memory
 
 
-class TorchPolicy:
+class TorchPolicy(NetworkPolicy):
     """A snapshot of a network as a policy, for trials during training."""
 
     def __init__(self, network: nn.Module, interface: Interface) -> None:
-        self.interface = interface
         self._commander = Commander(network, interface)
-        self._memory = np.zeros((0, self._commander.memory_size), np.float32)
-
-    def reset(self, mask: Mask) -> None:
-        self._memory = restarted(self._memory, mask)
+        super().__init__(interface, self._commander.names, self._commander.memory_size)
 
     @torch.no_grad()
-    def act(self, readings: Observation) -> Array:
-        parts = [torch.from_numpy(readings[name]) for name in self._commander.names]
-        command, *memory = self._commander(*parts, torch.from_numpy(self._memory))
-        self._memory = memory[0].numpy() if memory else self._memory
-        commands: Array = command.numpy()
-        return commands
+    def _run(self, inputs: Observation, memory: Array) -> tuple[Array, Array]:
+        command, *next_memory = self._commander(*map(torch.from_numpy, [*inputs.values(), memory]))
+        return command.numpy(), next_memory[0].numpy() if next_memory else memory
 
 
 def export(network: nn.Module, interface: Interface, path: Path, flags: dict[str, Any] | None = None) -> None:

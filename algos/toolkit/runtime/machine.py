@@ -30,6 +30,7 @@ def keep_freed_memory() -> None:
 
 
 @cache
-def skip_last_collection() -> None:
-    """As Python exits, it spends a second searching torch's objects for cycles."""
+def spare_the_collector() -> None:
+    """Python would search all of torch's objects for cycles, again and again, and for a second at exit."""
+    gc.freeze()
     atexit.register(gc.freeze)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.elementwise import each
 from tiller.envs.navigate.perception.discs import SAMPLED, SAMPLES
 from tiller.envs.navigate.perception.odometry import to_body, to_world
 from tiller.envs.navigate.perception.scales import NO_RETURN_M
-from tiller.envs.navigate.scan import wrapped
 
 KEPT_SCANS, KEPT_BEAMS = 4, 360
 MIDDLES = (np.arange(KEPT_BEAMS) + 0.5) / KEPT_BEAMS

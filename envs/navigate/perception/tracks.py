@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.elementwise import each, each_row, lower, scalars, where
 from tiller.envs.navigate.perception import discs
 from tiller.envs.navigate.perception.odometry import to_body, to_world
 from tiller.envs.navigate.perception.scales import NO_RETURN_M, ORDINALS
-from tiller.envs.navigate.scan import wrapped
 
 MAX_TRACKS = 64
 X, Y, VX, VY, RADIUS, AGE, UNSEEN_S, BELIEF, PLACE_VARIANCE, COVARIANCE, SPEED_VARIANCE, ROWS = range(12)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.arrays import Array, Record
 from tiller.envs.core.elementwise import each, each_row, lower, where
 from tiller.envs.navigate.perception.costmap import cell_at
 from tiller.envs.navigate.perception.odometry import to_world
 from tiller.envs.navigate.perception.scales import PROBES, Pose, bearings
-from tiller.envs.navigate.scan import wrapped
 
 WAYS = 48
 BEARINGS = bearings(WAYS)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from shapely import LineString, Point, affinity, box
 
+from tiller.envs.core.angles import wrapped
 from tiller.envs.core.paths import lateral_error
 from tiller.envs.physics import geometry
 
@@ -30,8 +31,8 @@ def test_distances_to_a_box():
 
 
 def test_angles_wrap_at_the_seam():
-    assert geometry.wrap_angle(math.pi + 0.1) == pytest.approx(-math.pi + 0.1)
-    assert geometry.wrap_angle(-7 * math.pi - 0.1) == pytest.approx(math.pi - 0.1)
+    assert wrapped(math.pi + 0.1) == pytest.approx(-math.pi + 0.1)
+    assert wrapped(-7 * math.pi - 0.1) == pytest.approx(math.pi - 0.1)
 
 
 def test_lateral_error_is_across_the_track_at_equal_progress():
