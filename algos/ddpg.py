@@ -7,6 +7,7 @@ as often.
 Departures:
 - Targets span several steps.
 - The actor pays for saturating its output, where it would get no gradient back.
+- With --symmetric, left and right share weights. With --ending-share, crashes are replayed more often.
 - Hidden layers use Muon, and the learning rates and the exploration noise fall over the run.
 The write-up's settings are in benchmarks/sweeps/line_writeup.yaml.
 """

@@ -6,6 +6,7 @@ comparison. On Navigate it chooses among three speeds and five turn rates.
 Departures from Mnih et al.'s DQN:
 - Targets are double and span several steps, and the head is dueling.
 - The target network follows a little after every update, and is not copied at intervals.
+- With --symmetric, left and right share weights. With --ending-share, crashes are replayed more often.
 - Hidden layers use Muon, and the learning rate falls over the run.
 The line write-up's settings are in benchmarks/sweeps/line_writeup.yaml.
 """

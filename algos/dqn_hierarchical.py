@@ -2,8 +2,8 @@
 
 From a paper that put such a controller on a Raspberry Pi car, and passed 90% of its obstacles.
 The selector picks one of 12 actions: left, right or neither, with or without gas, with or without
-the brake. When it picks a side, that side's network picks one of 36 deflections. The three share
-no weights, and each has its own loss and optimiser.
+the brake. When it picks a side, that side's network picks one of 36 deflections. Each of the three has
+its own loss and optimiser.
 
 The paper's equations and tables are missing from its text, so these values are ours:
 - Deflections are 2.5 to 90 degrees of heading from the road's direction, which the steering tracks.
@@ -15,6 +15,7 @@ Departures:
 - A turn lasts one decision, so a turning network's target looks ahead through the selector's value.
 - Targets are double and span several steps, heads are dueling, and hidden layers use Muon.
 - Target networks follow a little after every update, and are not copied at intervals.
+- With --symmetric, the turning networks are mirror images of each other, and the selector of itself.
 - A turning network's 36 values are a smooth curve, so that what it learns of one deflection
   carries over to its neighbours.
 """

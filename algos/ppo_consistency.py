@@ -14,6 +14,7 @@ Departures from the paper:
 - The critic also reads the simulator's hints, where a task has any.
 - The network is mirror-symmetric, where the task is, until --symmetric-until.
 - With --overlap, collecting runs beside learning, so the policy that collects is one update old.
+- With --deviation-decay, advantages are scaled by their deviation over many rollouts.
 - The action mean pays for passing its limits.
 - Hidden layers use Muon, and the learning rate and the exploration noise fall over the run.
 - A flat success curve moves the curriculum on only above --mastery.
@@ -40,7 +41,13 @@ from tiller.algos.toolkit.optimizer import Optimizer
 from tiller.algos.toolkit.precision import full_precision, low_precision
 from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
 from tiller.algos.toolkit.run import Run
-from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob, means_of
+from tiller.algos.toolkit.statistics import (
+    RunningDeviation,
+    explained_variance,
+    gaussian_entropy,
+    gaussian_log_prob,
+    means_of,
+)
 from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_permutation, unchanged
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
@@ -94,6 +101,8 @@ class Args(SymmetryArgs):
     """The discount."""
     gae_lambda: Fraction = 0.9
     """The advantage estimate's decay."""
+    deviation_decay: Fraction = 0.0
+    """Advantages are scaled by their running deviation, with this decay. 0 scales each rollout by its own."""
     clip: PositiveFloat = 0.2
     """How far an action's probability may move in one update."""
     value_weight: NonNegativeFloat = 0.5
@@ -123,14 +132,16 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
             shared
             | BROADER_FIELD
             | {
-                "total_steps": 1_200_000,
+                "total_steps": 700_000,
                 "num_envs": 256,
-                "rollout_steps": 12,
-                "minibatches": 3,
+                "rollout_steps": 8,
+                "minibatches": 2,
+                "gae_lambda": 0.8,
+                "value_weight": 0.15,  # the layers that actor and critic share serve the actor sooner
                 "overlap": True,  # under less noise than this, a policy that is one update old learns worse
                 "lesson_episodes": 300,
                 "learning_rate": 4e-3,
-                "noise": 0.5,
+                "noise": 0.6,
                 "final_noise": 0.3,
                 "consistency": 0.05,
             }
@@ -165,7 +176,7 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 DEFAULTS: Defaults = {
     "navigate": navigate_defaults,
     "line": {
-        "total_steps": 6_500_000,
+        "total_steps": 5_400_000,
         "num_envs": 512,
         "rollout_steps": 12,
         "minibatches": 3,
@@ -175,6 +186,9 @@ DEFAULTS: Defaults = {
         "symmetric": True,
         "symmetric_until": 0.8,  # tied to the end, it keeps the camera over the line in place of the car
         "gamma": 0.97,
+        # Crashes are rare. Scaling down the few batches that hold one would leave only the pull of speed.
+        "deviation_decay": 0.97,
+        "max_grad_norm": 1000.0,
         "noise": 0.4,
         "final_noise": 0.3,
         "first_mean": 0.0,
@@ -223,14 +237,14 @@ class Agent(nn.Module):
         width, self.memory_size = args.hidden_size, args.memory_size
         parts = interface.observation
         vectors = [name for name, part in parts.items() if part.dtype != "uint8"]
-        embeddings: list[ImageEmbedding | VectorEmbedding] = []
-        for name in parts:
-            if name not in vectors:
-                embeddings.append(ImageEmbedding(interface, name, width // 8))
-            elif not args.join_vectors:
-                embeddings.append(VectorEmbedding(interface, [name], width))
-            elif name == vectors[0]:
-                embeddings.append(VectorEmbedding(interface, vectors, width))
+        groups = [vectors if args.join_vectors and name in vectors else [name] for name in parts]
+        embeddings = [
+            VectorEmbedding(interface, group, width)
+            if name in vectors
+            else ImageEmbedding(interface, name, width // 8)
+            for name, group in zip(parts, groups, strict=True)
+            if name == group[0]
+        ]
         self.embeddings = nn.ModuleList(embeddings)
         self.mixer = nn.Linear(sum(it.features.out_features for it in embeddings), width)
         self.core = nn.Linear(width, 2 * self.memory_size) if self.memory_size else None
@@ -335,6 +349,7 @@ def collect(
 def update(
     agent: Agent,
     optimizer: Optimizer,
+    running_deviation: RunningDeviation,
     rollout: RolloutBuffer,
     log_noise: Tensor,
     rate_share: float,
@@ -345,7 +360,7 @@ def update(
     live, device = rollout.live, rollout.values.device
     advantages = estimate_advantages(rollout, args.gamma, args.gae_lambda)
     returns = advantages + rollout.values[:-1]
-    deviation = advantages[live].std(correction=0) + 1e-6
+    deviation = running_deviation(advantages[live]) + 1e-6
     advantages = (advantages - advantages[live].mean()) / deviation
     figures = []
     for _ in range(args.epochs):
@@ -415,7 +430,16 @@ def train(args: Args) -> dict[str, Any]:
             RolloutBuffer(envs, args.rollout_steps),
         )
         memory = torch.zeros(args.num_envs, args.memory_size, device=run.device)
-        run.start(agent, curriculum, memory, optimizer=optimizer, rollout=rollout, symmetry=symmetry)
+        deviation = RunningDeviation(args.deviation_decay).to(run.device)
+        run.start(
+            agent,
+            curriculum,
+            memory,
+            optimizer=optimizer,
+            rollout=rollout,
+            symmetry=symmetry,
+            deviation=deviation,
+        )
         while run.going:
             noise = linear_schedule(args.noise, args.final_noise, run.progress)
             scheduled = torch.full((actions,), math.log(noise), device=run.device)
@@ -425,7 +449,7 @@ def train(args: Args) -> dict[str, Any]:
             symmetry.enforce(run.progress)
             copy_weights(actor, agent)
             acting_noise = log_noise.detach().clone()
-            learn = partial(update, agent, optimizer, rollout, log_noise, rate_share, args)
+            learn = partial(update, agent, optimizer, deviation, rollout, log_noise, rate_share, args)
             if args.overlap:
                 learning = run.in_background(learn)
                 collect(actor, envs, next_rollout, memory, acting_noise, args)

@@ -4,6 +4,7 @@ From Haarnoja et al., "Soft Actor-Critic Algorithms and Applications", with its 
 
 Departures:
 - Targets span several steps, and count entropy only at the last.
+- With --symmetric, left and right share weights. With --ending-share, crashes are replayed more often.
 - Hidden layers use Muon, and the learning rates fall over the run.
 The exported policy takes the mean action.
 """

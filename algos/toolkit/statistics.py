@@ -3,9 +3,24 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
+
+
+class RunningDeviation(nn.Module):
+    """The standard deviation of recent batches. Each batch keeps `decay` of the variance before it."""
+
+    variance: Tensor
+
+    def __init__(self, decay: float) -> None:
+        super().__init__()
+        self._decay = decay
+        self.register_buffer("variance", torch.zeros(()))
+
+    def forward(self, batch: Tensor) -> Tensor:
+        self.variance.lerp_(batch.var(correction=0), 1 - self._decay if self.variance else 1.0)
+        return self.variance.sqrt()
 
 
 def gaussian_log_prob(offsets: Tensor, log_deviation: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ parameters:
         --learning-rate 0.002 --critic-learning-rate 0.003 --clip 0.1 --noise 0.2 --final-noise 0.03
         --rollout-steps 63 --minibatches 1 --epochs 4 --consistency 0 --no-muon
         --saturation-weight 0 --no-overlap --no-symmetric --no-join-vectors --memory-size 64
+        --deviation-decay 0 --max-grad-norm 1
   env: {value: line}
   world: {value: simple}
   randomization: {value: none}

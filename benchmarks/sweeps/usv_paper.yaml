@@ -32,6 +32,9 @@ parameters:
   # The paper's 0.03, read as rad/s against its limit of 0.1. As a share of the limit, it learned nothing.
   noise: {value: 0.3}
   final_noise: {value: 0.3}
+  # The paper gives neither.
+  gae_lambda: {value: 0.9}
+  value_weight: {value: 0.5}
   # Tiller's additions, turned off.
   anneal: {value: false}
   muon: {value: false}

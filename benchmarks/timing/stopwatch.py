@@ -12,6 +12,7 @@ class Row:
     unit: str
     peer: str = ""
     theirs: float | None = None
+    stopped: bool = False  # the peer was, before it finished, so the ratio is a lower bound
 
     def __str__(self) -> str:
         """A Markdown row. A ratio above 1 is in our favour."""
@@ -19,7 +20,8 @@ class Row:
             return f"| {self.what} | {_number(self.ours)} {self.unit} | | |"
         ratio = self.theirs / self.ours if self.unit in ("s", "ms") else self.ours / self.theirs
         theirs = f"{self.peer}: {_number(self.theirs)}"
-        return f"| {self.what} | {_number(self.ours)} {self.unit} | {theirs} | {_number(ratio)}x |"
+        times = f"{'over ' * self.stopped}{_number(ratio)}x"
+        return f"| {self.what} | {_number(self.ours)} {self.unit} | {theirs} | {times} |"
 
 
 def _number(value: float) -> str:

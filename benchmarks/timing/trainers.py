@@ -40,7 +40,8 @@ def trainers(
             next(((it, True) for it, rate in curve if rate >= target), (curve[-1][0], False))
             for curve in curves
         ]
-        best_s, said = min(limit_s, limit_ratio * _median_s(ours)), []
+        most_s = min(limit_s, limit_ratio * _median_s(ours))
+        best_s, said = most_s, []
         for name, (library, threads) in race.peer.entries(runs[0]).items():
             # A run that passes the best time so far can no longer change the result.
             entered = (replace(args, stop_at_success=target, threads=threads) for args in runs)
@@ -48,7 +49,14 @@ def trainers(
             best_s = min(best_s, _median_s(theirs))
             said.append(f"{name} ({_each(theirs)})")
         what = f"{race.script} on {runs[0].env}, to {target:.1%} ({_each(ours)})"
-        yield Row(what, _median_s(ours), "s", f"{race.peer.algorithm} by {'; '.join(said)}", best_s)
+        yield Row(
+            what,
+            _median_s(ours),
+            "s",
+            f"{race.peer.algorithm} by {'; '.join(said)}",
+            best_s,
+            best_s == most_s,
+        )
 
 
 def _args(race: Race, seed: int) -> RunArgs:

@@ -14,7 +14,12 @@ from tiller.algos.toolkit.layers import PixelConvolution, StripConvolution, Tile
 from tiller.algos.toolkit.optimizer import Optimizer, orthogonalize
 from tiller.algos.toolkit.replay_buffer import ReplayBuffer, Transitions
 from tiller.algos.toolkit.rollout_buffer import RolloutBuffer, estimate_advantages
-from tiller.algos.toolkit.statistics import explained_variance, gaussian_entropy, gaussian_log_prob
+from tiller.algos.toolkit.statistics import (
+    RunningDeviation,
+    explained_variance,
+    gaussian_entropy,
+    gaussian_log_prob,
+)
 from tiller.common.errors import UserError
 from tiller.envs.interface import Input
 from tiller.envs.tasks import TASKS
@@ -215,6 +220,13 @@ def test_replay_draws_its_share_from_the_steps_before_an_ending(ending_share, ex
     steps = replay.sample(20_000).actions[:, 0]
     assert set(steps.tolist()) == set(range(161, 259)) - {205}
     assert ((steps > 184) & (steps <= 204)).float().mean() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("decay", "second"), [(0.0, 5.0), (0.875, 2.0)])
+def test_a_running_deviation_starts_at_the_first_batchs(decay, second):
+    deviation = RunningDeviation(decay)
+    assert deviation(torch.tensor([3.0, 5.0])) == 1
+    assert deviation(torch.tensor([-5.0, 5.0])) == second  # 0.875 x 1 + 0.125 x 25 = 4
 
 
 def test_the_normalizer_matches_numpy():

@@ -32,6 +32,7 @@ def test_a_race_and_every_races_flags(capsys, monkeypatch):
     monkeypatch.setattr(trainers, "RACES", [replace(race, flags=f"{race.flags} {tiny}")])
     (row,) = rows(capsys, parts=("trainers",), limit_seconds=1e-3)
     assert row["ours"] > 0 and row["theirs"] > 0 and "Stable-Baselines3" in row["peer"]
+    assert row["stopped"]
 
 
 def test_simulators(capsys):
