@@ -94,10 +94,10 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 
 DEFAULTS: Defaults = {
     "line": {
-        "total_steps": 1_500_000,
+        "total_steps": 1_000_000,
         "num_envs": 256,
         "symmetric": True,
-        "symmetric_until": 0.5,
+        "symmetric_until": 0.8,
         "ending_share": 0.06,
         "off_course_penalty": 60.0,
         "validate_every": 200_000,

@@ -114,7 +114,7 @@ DEFAULTS: Defaults = {
         "total_steps": 2_000_000,
         "num_envs": 512,
         "symmetric": True,
-        "symmetric_until": 0.5,
+        "symmetric_until": 0.8,
         "ending_share": 0.06,
         "actions": "nine",
         "exploration_share": 0.03,

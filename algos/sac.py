@@ -83,10 +83,10 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
 DEFAULTS: Defaults = {
     "navigate": navigate_defaults,
     "line": {
-        "total_steps": 1_500_000,
+        "total_steps": 1_000_000,
         "num_envs": 256,
         "symmetric": True,
-        "symmetric_until": 0.5,
+        "symmetric_until": 0.8,
         "ending_share": 0.06,
         "gamma": 0.96,
         "off_course_penalty": 60.0,

@@ -313,7 +313,7 @@ def test_init_from_takes_the_best_weights_and_the_critics(tmp_path, no_export):
 
 def test_stopping_at_a_success_rate_brings_its_own_trials(tmp_path, no_export):
     train(ppo_consistency, *LIDAR, "--stop-at-success", 0, "--validate-episodes", 2, "--run-dir", tmp_path)
-    assert load_checkpoint(tmp_path)["learner"]["counts"]["steps"] == 576  # 3 rollouts, past 500
+    assert load_checkpoint(tmp_path)["learner"]["counts"]["steps"] == 512  # 4 rollouts, past 500
 
 
 def test_a_lengthened_run_is_unfinished_until_it_ends(learned, tmp_path, no_export):
