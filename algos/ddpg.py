@@ -34,7 +34,7 @@ from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_p
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
-from tiller.envs.navigate.recipes import is_symmetric, training_options
+from tiller.envs.navigate.recipes import training_options
 from tiller.envs.vehicles import Vehicle
 
 
@@ -82,9 +82,8 @@ class Args(SymmetryArgs):
 
 def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     return training_options(vehicle) | {
-        "total_steps": 600_000,
+        "total_steps": 1_000_000,
         "num_envs": 256,
-        "symmetric": is_symmetric(vehicle),
         "gamma": 0.98,
         "tau": 0.1,
         "noise": 0.5,

@@ -34,7 +34,7 @@ from tiller.algos.toolkit.symmetry import MirrorSymmetry, SymmetryArgs, signed_p
 from tiller.common.errors import reported
 from tiller.common.flags import Fraction
 from tiller.envs.interface import Interface
-from tiller.envs.navigate.recipes import is_symmetric, training_options
+from tiller.envs.navigate.recipes import training_options
 from tiller.envs.vehicles import Vehicle
 
 
@@ -82,7 +82,6 @@ def navigate_defaults(vehicle: Vehicle) -> dict[str, Any]:
     return training_options(vehicle) | {
         "total_steps": 2_000_000,
         "num_envs": 512,
-        "symmetric": is_symmetric(vehicle),
         "actions": "discrete",
         "curriculum": "none",
         "gamma": 0.98,

@@ -8,7 +8,9 @@ import numpy as np
 
 from tiller.common.errors import UserError
 from tiller.envs.core.arrays import Array, Record
+from tiller.envs.core.jit import kernel
 from tiller.envs.physics.drive import settled_share
+from tiller.envs.physics.geometry import norm, rotate
 from tiller.envs.vehicles import Vehicle
 
 NOMINAL_MASS_KG = 1.2  # forces are in proportion, so only an episode's share of it matters
@@ -28,6 +30,31 @@ def import_box2d() -> Any:
             "the car's full physics needs Box2D, which must be built: see docs/install.md#box2d"
         ) from None
     return Box2D
+
+
+@kernel
+def _tyre_force(
+    vx: float,
+    vy: float,
+    angle: float,
+    push_n: float,
+    fading_n_s_per_m: float,
+    resisting_n: float,
+    slip: float,
+    grip_mps2: float,
+    load_kg: float,
+    step_s: float,
+) -> tuple[float, float, float]:
+    """Along x and y, and the wheel's rolling speed. A motor's push fades with that speed."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    rolling, sliding = cos * vx + sin * vy, cos * vy - sin * vx
+    # Friction can stop a wheel within the step, but never reverse it.
+    friction_n = math.copysign(min(resisting_n, load_kg * abs(rolling) / step_s), rolling)
+    along_n = push_n - fading_n_s_per_m * rolling - friction_n
+    across_n = -load_kg * sliding / max(slip * abs(rolling), step_s)
+    held = min(load_kg * grip_mps2 / max(norm(along_n, across_n), 1e-12), 1.0)
+    x_n, y_n = rotate(held * along_n, held * across_n, cos, sin)
+    return x_n, y_n, rolling
 
 
 class Box2DCar:
@@ -79,22 +106,26 @@ class Box2DCar:
         turning_n = self._steer(steer, settled_share(car.lag_s, step_s) / step_s)
         load_kg, speed = self._mass_kg / len(WHEELS), 0.0
         resisting_n = load_kg * car.rolling_mps2 + brake * NOMINAL_MASS_KG * car.brake_mps2 / len(WHEELS)
+        motor_n = throttle * NOMINAL_MASS_KG * car.motor_mps2 / 2
+        starting_n = motor_n + throttle * self._mass_kg * car.rolling_mps2 / 2
+        axles = {1: (0.0, 0.0, car.front_slip), -1: (starting_n, motor_n / car.top_mps, car.rear_slip)}
         for wheel, (forward, left) in zip(self._wheels, WHEELS, strict=True):
-            velocity, angle = wheel.linearVelocity, wheel.angle
-            cos, sin, vx, vy = math.cos(angle), math.sin(angle), velocity.x, velocity.y
-            rolling, sliding = cos * vx + sin * vy, cos * vy - sin * vx
-            # Friction can stop a wheel within the step, but never reverse it.
-            along_n = -math.copysign(min(resisting_n, load_kg * abs(rolling) / step_s), rolling)
-            along_n -= left * turning_n
+            velocity, (push_n, fading, slip) = wheel.linearVelocity, axles[forward]
+            x_n, y_n, rolling = _tyre_force(
+                velocity.x,
+                velocity.y,
+                wheel.angle,
+                push_n - left * turning_n,
+                fading,
+                resisting_n,
+                slip,
+                car.grip_mps2,
+                load_kg,
+                step_s,
+            )
+            wheel.ApplyForceToCenter((x_n, y_n), True)
             if forward < 0:
-                motor_n = NOMINAL_MASS_KG * car.motor_mps2 * (1 - rolling / car.top_mps)
-                along_n += throttle * (motor_n + self._mass_kg * car.rolling_mps2) / 2
                 speed += rolling / 2
-            slip = car.front_slip if forward > 0 else car.rear_slip
-            across_n = -load_kg * sliding / max(slip * abs(rolling), step_s)
-            held = min(load_kg * car.grip_mps2 / max(math.hypot(along_n, across_n), 1e-12), 1.0)
-            force = held * (cos * along_n - sin * across_n), held * (sin * along_n + cos * across_n)
-            wheel.ApplyForceToCenter(force, True)
         self._world.Step(step_s, VELOCITY_ITERATIONS, POSITION_ITERATIONS)
         position = hull.position
         return position.x, position.y, hull.angle, speed

@@ -114,8 +114,8 @@ def test_a_mirrored_road_gives_the_car_the_mirrored_observation():
 @pytest.mark.parametrize("script", [ppo_consistency, ddpg, sac, dqn])
 def test_a_plugins_reward_may_tell_left_from_right(script, monkeypatch):
     def symmetric(*flags):
-        return parse_run(script.Args, script.DEFAULTS, ["--env", "navigate", *flags]).symmetric
+        return parse_run(script.Args, script.DEFAULTS, ["--env", "line", *flags]).symmetric
 
     assert symmetric()
-    monkeypatch.setitem(REWARD_TERMS, "navigate", {"keep_right": None})
+    monkeypatch.setitem(REWARD_TERMS, "line", {"keep_right": None})
     assert not symmetric() and symmetric("--symmetric")
