@@ -21,7 +21,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.args import Defaults, parse_run
-from tiller.algos.toolkit.curriculum import Curriculum, Schedule
+from tiller.algos.toolkit.curriculum import Curriculum, LessonArgs, Schedule
 from tiller.algos.toolkit.encoder import Encoder, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
 from tiller.algos.toolkit.exploration import epsilon_greedy, linear_schedule
@@ -39,7 +39,7 @@ from tiller.envs.vehicles import Vehicle
 
 
 @dataclass
-class Args(SymmetryArgs):
+class Args(LessonArgs, SymmetryArgs):
     """Train a deep Q-network."""
 
     curriculum: Schedule = "adaptive"
@@ -102,6 +102,9 @@ DEFAULTS: Defaults = {
         "exploration_share": 0.025,
         "action_repeat": 4,
         "curriculum": "none",
+        "lesson_episodes": 300,
+        "flat_slope": 0.15,
+        "mastery": 0.5,
         "gamma": 0.92,
         "distance_reward": 1.0,
         "time_penalty": 1.2,
@@ -216,7 +219,9 @@ def train(args: Args) -> dict[str, Any]:
         target = copy.deepcopy(network)
         actor = copy.deepcopy(network)  # collects while the network learns
         optimizer = Optimizer((network.parameters(), args.learning_rate), muon=args.muon)
-        curriculum = Curriculum(args.curriculum, envs.simulator.lessons)
+        curriculum = Curriculum(
+            args.curriculum, envs.simulator.lessons, args.lesson_episodes, args.flat_slope, args.mastery
+        )
         replay = ReplayBuffer(envs, args.buffer_size, args.gamma, args.n_steps, args.ending_share)
         run.start(network, curriculum, target=target, optimizer=optimizer, replay=replay, symmetry=symmetry)
         while run.going:

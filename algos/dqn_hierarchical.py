@@ -32,7 +32,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from tiller.algos.toolkit.args import Defaults, parse_run
-from tiller.algos.toolkit.curriculum import Curriculum, Schedule
+from tiller.algos.toolkit.curriculum import Curriculum, LessonArgs, Schedule
 from tiller.algos.toolkit.encoder import Encoder, update_normalizers
 from tiller.algos.toolkit.envs import Tensors, TorchEnvs
 from tiller.algos.toolkit.exploration import epsilon_greedy, linear_schedule
@@ -48,17 +48,11 @@ from tiller.envs.interface import Interface
 
 
 @dataclass
-class Args(SymmetryArgs):
+class Args(LessonArgs, SymmetryArgs):
     """Train the selector and both turning networks, and export them as one policy."""
 
     curriculum: Schedule = "adaptive"
     """How lessons change: when the success curve is flat, at fixed times, or not at all."""
-    lesson_episodes: PositiveInt = 2000
-    """The least number of episodes that the success curve is fitted over."""
-    flat_slope: Fraction = 0.05
-    """The curve is flat when its fitted line rises or falls by less than this."""
-    mastery: Fraction = 0.6
-    """The success rate below which a flat curve is not mastery."""
     hidden_size: PositiveInt = 128
     """The width of the hidden layers."""
     dropout: Fraction = 0.02

@@ -1,11 +1,25 @@
 """When to move on to a task's next lesson."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import PositiveInt
+
+from tiller.common.flags import Fraction
 
 Schedule = Literal["adaptive", "fixed", "none"]
+
+
+@dataclass
+class LessonArgs:
+    lesson_episodes: PositiveInt = 2000
+    """The least number of episodes that the success curve is fitted over."""
+    flat_slope: Fraction = 0.05
+    """The curve is flat when its fitted line rises or falls by less than this."""
+    mastery: Fraction = 0.6
+    """The success rate below which a flat curve is not mastery."""
 
 
 def slope(values: Sequence[float]) -> float:

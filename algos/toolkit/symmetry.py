@@ -35,7 +35,8 @@ class SymmetryArgs(RunArgs):
 def swapped(rows: Tensor) -> Tensor:
     if len(rows) % 2:
         raise UserError(
-            f"a symmetric network pairs its units, and a layer has {len(rows)}; use sizes that 16 divides"
+            f"a symmetric network pairs its units, and a layer has {len(rows)}; use sizes that 16 divides, "
+            "or --no-symmetric"
         )
     return torch.unflatten(rows, 0, (-1, 2)).flip(1).flatten(0, 1)
 
