@@ -222,7 +222,6 @@ SATURATION = 1.2  # past the limits every action is the same, so only a penalty 
 class VectorEmbedding(Encoder):
     def __init__(self, interface: Interface, parts: list[str], width: int) -> None:
         super().__init__(interface, parts)
-        self.parts = parts
         narrow = len(parts) == 1 and self.size <= width // 2
         self.features = nn.Linear(self.size, width // 2 if narrow else width)
 
